@@ -1,0 +1,170 @@
+"""The three vector routines of a negative-sampling step, a small matrix product each way.
+
+A step sets up to 16 input rows against a *tile* of up to 8 output rows. Rows are given as lists of
+addresses. `scores` holds 8 floats for each input row: first dot products, then step sizes.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oocw2v.backend import GROUP
+from oocw2v.jit import helper
+from oocw2v_numba.simd import INT64, Emitter, Value, vector_routine
+
+TILE = 8
+MOST_INPUTS = 16
+
+# Least-squares fits at Chebyshev nodes, good to 1e-5: 2**x on [-1, 0], log1p(x) / x on [0, 1].
+EXP2 = (0.99999809, 0.69305067, 0.23943921, 0.05322683, 0.00684199)
+LOG1P = (0.99999183, -0.49937260, 0.32529514, -0.21029369, 0.10150005, -0.02397957)
+
+
+@helper
+def address(array: Any, row: int, column: int) -> Any:
+    return np.int64(array.ctypes.data) + row * array.strides[0] + column * array.itemsize
+
+
+def _vectors_of_scores(v: Emitter, count: Value) -> Value:
+    together = v.lanes // TILE
+    return v.builder.udiv(v.builder.add(count, INT64(together - 1)), INT64(together))
+
+
+@vector_routine
+def score(
+    v: Emitter, width: int, tile: int, inputs: Value, count: Value, outputs: Value, scores: Value
+) -> None:
+    """All dot products. With 16 lanes, an odd count reads one input row too many."""
+    together = v.lanes // TILE
+    targets = [v.address(outputs, k) for k in range(tile)]
+
+    def fill_vector(index: Value) -> None:
+        rows = [v.address(v.offset(inputs, index, 8 * together), c) for c in range(together)]
+
+        def accumulate(part: Value, *totals: Value) -> list[Value]:
+            xs, ys = [v.load(row, part) for row in rows], [v.load(row, part) for row in targets]
+            return [v.fma(xs[i // tile], ys[i % tile], total) for i, total in enumerate(totals)]
+
+        zero = v.constant(0)
+        totals = v.loop(width // v.lanes, accumulate, *[zero] * (together * tile))
+        places = (divmod(lane, TILE) for lane in range(v.lanes))
+        v.store(
+            v.sums([totals[c * tile + k] if k < tile else zero for c, k in places]), scores, index
+        )
+
+    v.loop(_vectors_of_scores(v, count), fill_vector)
+
+
+def _sigmoid_and_softplus(v: Emitter, x: Value) -> tuple[Value, Value]:
+    build, one = v.builder, v.constant(1)
+    size = v.call("fabs", x)
+    limit = v.constant(30)  # far enough, and clear of slow denormal numbers
+    limited = build.select(build.fcmp_ordered("<", size, limit), size, limit)
+    power = build.fmul(limited, v.constant(-math.log2(math.e)))
+    whole = build.fptosi(power, v.ints)
+    fraction = v.polynomial(build.fsub(power, build.sitofp(whole, v.floats)), EXP2)
+    exponent = build.shl(whole, v.by_lane(lambda _: 23))
+    small = build.bitcast(build.add(build.bitcast(fraction, v.ints), exponent), v.floats)
+    above = build.select(build.fcmp_ordered(">", x, v.constant(0)), one, small)
+    ramp = build.fmul(build.fadd(x, size), v.constant(0.5))  # unlike max(x, 0), it keeps a NaN
+    softplus = v.fma(v.polynomial(small, LOG1P), small, ramp)
+    return build.fdiv(above, build.fadd(one, small)), softplus
+
+
+@vector_routine
+def differentiate(
+    v: Emitter,
+    width: int,
+    tile: int,
+    scores: Value,
+    count: Value,
+    rate: Value,
+    losses: Value,
+    positives: Value,
+    *masks: Value,
+) -> None:
+    """Turn scores into step sizes, and add their loss to the vector at `losses`.
+
+    `positives` has a bit for each output. `masks` has, for each window of the group, a bit for each
+    of its inputs, and then likewise for its outputs. A score counts once for each window it is in.
+    """
+    build, one = v.builder, v.by_lane(lambda _: 1)
+
+    def bits(mask: Value, places: Value) -> Value:
+        return build.and_(build.lshr(v.splat(mask), places), one)
+
+    column = v.by_lane(lambda lane: lane % TILE)
+    uses = [bits(mask, column) for mask in masks[GROUP:]]
+    is_positive = build.icmp_signed("==", bits(positives, column), one)
+    sign = build.select(is_positive, v.constant(-1), v.constant(1))
+    descent = build.fmul(sign, v.splat(build.fneg(rate)))
+
+    def convert(index: Value, row: Value, total: Value) -> list[Value]:
+        times = v.by_lane(lambda _: 0)
+        for members, used in zip(masks[:GROUP], uses, strict=True):
+            times = build.add(times, build.and_(bits(members, row), used))
+        weight = build.sitofp(times, v.floats)
+        slope, loss = _sigmoid_and_softplus(v, build.fmul(v.load(scores, index), sign))
+        v.store(build.fmul(slope, build.fmul(weight, descent)), scores, index)
+        return [build.add(row, v.by_lane(lambda _: v.lanes // TILE)), v.fma(loss, weight, total)]
+
+    first_rows = v.by_lane(lambda lane: lane // TILE)
+    v.store(v.loop(_vectors_of_scores(v, count), convert, first_rows, v.load(losses))[1], losses)
+
+
+@vector_routine
+def update(
+    v: Emitter,
+    width: int,
+    tile: int,
+    inputs: Value,
+    input_sinks: Value,
+    count: Value,
+    outputs: Value,
+    output_sinks: Value,
+    scores: Value,
+) -> None:
+    """Add each row's change to its sink: the row itself, or a spare one if it is frozen."""
+
+    def update_outputs(chosen: Sequence[int]) -> None:
+        def update_part(part: Value) -> None:
+            ys = [v.load(v.address(outputs, k), part) for k in chosen]
+
+            def update_input(c: Value, *changes: Value) -> list[Value]:
+                sizes = [v.broadcast(v.offset(scores, c, 4 * TILE), k) for k in chosen]
+                x, sink = v.load(v.address(inputs, c), part), v.address(input_sinks, c)
+                change = v.builder.fmul(sizes[0], ys[0])
+                for size, y in zip(sizes[1:], ys[1:], strict=True):
+                    change = v.fma(size, y, change)
+                v.store(v.builder.fadd(v.load(sink, part), change), sink, part)
+                return [v.fma(size, x, total) for size, total in zip(sizes, changes, strict=True)]
+
+            changes = v.loop(count, update_input, *[v.constant(0)] * len(chosen))
+            for k, change in zip(chosen, changes, strict=True):
+                sink = v.address(output_sinks, k)  # loaded afresh: an output may occur twice
+                v.store(v.builder.fadd(v.load(sink, part), change), sink, part)
+
+        v.loop(width // v.lanes, update_part)
+
+    at_once = v.lanes // 2  # each output takes two registers, and 8-lane CPUs have only 16
+    for first in range(0, tile, at_once):
+        update_outputs(range(first, min(first + at_once, tile)))
+
+
+@vector_routine
+def prefetch(v: Emitter, width: int, rows: int, addresses: Value) -> None:
+    for row in range(rows):
+        start = v.address(addresses, row)
+        for line in range(min(-(-width // 16), 8)):  # the hardware follows a longer row by itself
+            v.prefetch(v.offset(start, line, 64))
+
+
+@vector_routine
+def copy(
+    v: Emitter, _: int, __: int, target: Value, source: Value, floats: Value, ahead: Value
+) -> None:
+    for line in range(7):
+        v.prefetch(v.offset(ahead, line, 64))
+    v.copy(target, source, floats)

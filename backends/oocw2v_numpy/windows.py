@@ -1,0 +1,71 @@
+"""What a page of windows means: which examples it holds, and the step that each one takes."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from oocw2v.arrays import Array, Floats
+from oocw2v.backend import GROUP, Tally, Task, Windows, draw
+
+
+class Window(NamedTuple):
+    contexts: list[int]  # "input" slots
+    outputs: list[int]  # "output" slots: the centre, then its negatives
+
+
+def windows(task: Task, page: Windows, block: int) -> Iterator[Window]:
+    """One window for each centre of the block that survives subsampling."""
+    contexts, centres = page.contexts[block].tolist(), page.centres[block].tolist()
+    key, length = int(page.keys[block]), len(contexts)
+    pool = page.pools[block // page.stripe].tolist()
+    sentence = np.cumsum(page.contexts[block] < 0).tolist()
+
+    def survives(position: int) -> bool:
+        slot = contexts[position]
+        chance = float(page.keep[slot]) if 0 <= slot < len(page.keep) else 1.0
+        return slot >= 0 and draw(key, position) >> 8 < chance * 2**24
+
+    kept = [position for position in range(length) if survives(position)]
+    inner = [i for i, at in enumerate(kept) if page.margin <= at < length - page.margin]
+    for number, i in enumerate(inner):
+        at = kept[i]
+        reach = 1 + (draw(key, length + at) * task.window >> 32)
+        near = kept[max(0, i - reach) : i] + kept[i + 1 : i + 1 + reach]
+        first = 2 * length + number // GROUP * task.negative
+        drawn = [pool[draw(key, first + n) * len(pool) >> 32] for n in range(task.negative)]
+        yield Window(
+            [contexts[other] for other in near if sentence[other] == sentence[at]],
+            [centres[at], *(slot for slot in drawn if slot != centres[at])],
+        )
+
+
+def loss_and_gradients(hidden: Array, outputs: Array) -> tuple[float, Array, Array]:
+    """The negative-sampling loss of one vector, and its gradients. `outputs[0]` is the positive."""
+    signs = np.ones(len(outputs), hidden.dtype)
+    signs[0] = -1
+    margins = signs * (outputs @ hidden)
+    slopes = signs / (1 + np.exp(-margins))
+    return float(np.logaddexp(0, margins).sum()), slopes @ outputs, np.outer(slopes, hidden)
+
+
+def train_windows(task: Task, tables: Mapping[str, Floats], page: Windows) -> Tally:
+    def descend(table: str, slots: list[int], steps: Array) -> None:
+        frozen = page.frozen.get(table, ())
+        for slot, step in zip(slots, steps, strict=True):
+            if slot >= len(frozen) or not frozen[slot]:
+                tables[table][slot] -= step
+
+    tokens, examples, total = 0, 0, 0.0
+    for block, rate in enumerate(page.rates):
+        for window in windows(task, page, block):
+            tokens += 1
+            for context in window.contexts:
+                loss, by_hidden, by_outputs = loss_and_gradients(
+                    tables["input"][context], tables["output"][window.outputs]
+                )
+                descend("input", [context], rate * by_hidden[None])
+                descend("output", window.outputs, rate * by_outputs)
+                examples += 1
+                total += loss
+    return Tally(tokens, examples, total)

@@ -1,0 +1,6 @@
+"""Word embeddings whose vocabulary and matrices live on disk."""
+
+from oocw2v.errors import Error, Stopped
+from oocw2v.model import Model, open, train
+
+__all__ = ["Error", "Model", "Stopped", "open", "train"]

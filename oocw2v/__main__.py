@@ -1,0 +1,3 @@
+from oocw2v.cli import main
+
+main()

@@ -1,0 +1,26 @@
+"""Array type names, and the two idioms that every out-of-core pass uses."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float32]
+Ids = NDArray[np.int32]
+
+
+def spans(total: int, step: int) -> Iterator[tuple[int, int]]:
+    """Cut `range(total)` into (start, stop) pairs of at most `step`."""
+    step = max(1, step)
+    for start in range(0, total, step):
+        yield start, min(start + step, total)
+
+
+def equal_runs(values: Array) -> list[tuple[int, int, int]]:
+    """(value, start, stop) for each stretch of equal neighbours."""
+    if not len(values):
+        return []
+    starts = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()]
+    return list(zip(values[starts].tolist(), starts, [*starts[1:], len(values)], strict=True))

@@ -1,0 +1,136 @@
+"""The contract between the training loop and a back end. docs/backends.md explains it.
+
+A back end holds tables of rows in numbered *slots*. The loop puts rows into slots, hands over
+pages of work that name slots, and gets the rows back. Files and schedules stay with the loop.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oocw2v.arrays import Floats, Ids
+from oocw2v.draws import draw
+from oocw2v.errors import BackendError
+
+__all__ = [
+    "API",
+    "GROUP",
+    "Backend",
+    "BackendError",
+    "Page",
+    "Session",
+    "Tally",
+    "Task",
+    "Windows",
+    "draw",
+]
+
+API = 1
+GROUP = 3  # neighbouring windows that share their negatives
+
+
+@dataclass(frozen=True)
+class Task:
+    """What stays the same for a whole session."""
+
+    method: str
+    dim: int
+    window: int
+    negative: int
+    threads: int
+    hottest: float  # the largest share of the updates that falls on one row
+    shapes: Mapping[str, tuple[int, int]]  # table name -> (slots, floats in a row)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Blocks of running text, one to an array row. A negative id ends a sentence."""
+
+    contexts: Ids  # each token's slot in the "input" table
+    centres: Ids  # the same token's slot in the "output" table
+    margin: int  # this many positions at each end of a block are only contexts
+    pools: Ids  # "output" slots to draw negatives from; one pool for each `stripe` blocks
+    stripe: int
+    keys: NDArray[np.uint32]  # each block's key for `draw`
+    rates: Floats  # each block's learning rate
+    keep: Floats  # by "input" slot, the chance to survive subsampling; 1 beyond its end
+    # By table and slot, the rows that must not change; none beyond an array's end.
+    frozen: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+
+
+Page = Windows
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a page amounted to."""
+
+    tokens: int = 0  # centres that survived subsampling
+    examples: int = 0  # the terms of the loss: pairs, for skip-gram
+    loss: float = 0.0  # summed over the examples, before each one's update
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.tokens + other.tokens, self.examples + other.examples, self.loss + other.loss
+        )
+
+
+class Session(Protocol):
+    """Tables held by a back end.
+
+    While `train` runs, other threads, one for each table, may `put` and `get` slots that the page
+    does not name. In `values` and `out`, each row is contiguous but rows may lie apart.
+    """
+
+    def put(self, table: str, slots: Ids, values: Floats) -> None: ...
+
+    def get(self, table: str, slots: Ids, out: Floats) -> None: ...
+
+    def train(self, page: Page) -> Tally: ...
+
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    """Made with no arguments; raises `BackendError`, with the cure, if it cannot run here."""
+
+    api: int
+    methods: frozenset[str]
+    page_tokens: int  # the page size that keeps it busy for a fraction of a second
+
+    def row_bytes(self, width: int) -> int:
+        """The memory that one slot of `width` floats takes."""
+
+    def device_bytes(self) -> int | None:
+        """The free memory of its device, or None if its tables live in the host's RAM."""
+
+    def open(self, task: Task) -> Session: ...
+
+
+def installed() -> list[str]:
+    return sorted(entry_points(group="oocw2v.backends").names)
+
+
+def load(name: str, method: str) -> Backend:
+    """The back end of that name, never another."""
+    found = entry_points(group="oocw2v.backends", name=name)
+    if not found:
+        raise BackendError(
+            f"there is no back end named {name!r}; --backend takes auto, {', '.join(installed())}"
+        )
+    try:
+        backend: Backend = next(iter(found)).load()()
+    except ImportError as error:
+        raise BackendError(f"the {name} back end cannot be imported: {error}") from error
+    if backend.api != API:
+        raise BackendError(
+            f"the {name} back end was written for API {backend.api}, and this oocw2v has "
+            f"API {API}; upgrade the older of the two"
+        )
+    if method not in backend.methods:
+        raise BackendError(f"the {name} back end cannot train {method}; choose another --backend")
+    return backend

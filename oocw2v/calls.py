@@ -1,0 +1,29 @@
+"""From a caller's options to a job. The compiler is imported here, and only when it is needed."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from oocw2v import progress
+from oocw2v.budget import Budget
+from oocw2v.journal import Control
+from oocw2v.settings import Resources, Settings, refuse_unknown
+from oocw2v.store.directory import Store
+
+if TYPE_CHECKING:
+    from oocw2v.training.runs import Job
+
+
+@contextlib.contextmanager
+def job(
+    store: Store, options: Mapping[str, Any], command: Control | None = None
+) -> Iterator["Job"]:
+    """For a `command`, the budget bounds the whole process; for the library, what it adds."""
+    refuse_unknown(options, Settings, Resources)
+    resources = Resources.chosen(options)
+    budget = Budget(resources.memory, whole_process=command is not None)
+    control = command or Control(progress.for_user(resources.progress))
+    from oocw2v.training.runs import Job
+
+    with contextlib.closing(control.progress):
+        yield Job(store, resources, budget, control)

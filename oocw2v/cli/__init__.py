@@ -1,0 +1,56 @@
+"""The command line: parse, make one library call, print. Errors end here."""
+
+import os
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from oocw2v.cli import querying, running, upkeep
+from oocw2v.errors import Error
+
+app = typer.Typer(
+    name="oocw2v",
+    help="Train and use word embeddings in a fixed amount of RAM.\n\n"
+    "Example: oocw2v train news.model articles.txt --memory 512M",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for commands in (running, querying, upkeep):
+    app.add_typer(commands.app)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"oocw2v {metadata.version('oocw2v')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors=errors)  # keys are UTF-8 in any locale
+
+
+def main() -> None:
+    try:
+        try:
+            app(prog_name="oocw2v")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (Error, OSError) as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: the machine ran out of memory; run it again with a lower --memory")

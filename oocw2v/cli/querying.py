@@ -1,0 +1,117 @@
+"""The commands that read a model."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oocw2v.cli.options import Json, Memory, ModelPath
+from oocw2v.errors import InputError
+from oocw2v.formats.exporting import WRITERS
+from oocw2v.model import Model
+from oocw2v.store.directory import Store
+from oocw2v.store.snapshot import Snapshot
+
+app = typer.Typer()
+Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the first N rows.")]
+_ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
+
+
+@app.command()
+def vocab(
+    model: ModelPath, limit: Limit = None, memory: Memory = None, as_json: Json = False
+) -> None:
+    """Print key<TAB>count lines in row order.
+
+    Example: oocw2v vocab news.model --limit 20
+    """
+    with Model(model, memory=memory), Snapshot(Store(model)) as snapshot:
+        vocabulary, first = snapshot.vocabulary, 0
+        sys.stdout.write('{"counts": {' * as_json)
+        for keys in vocabulary.batches():
+            if not (keys := keys[: limit and limit - first]):
+                break
+            rows = zip(keys, vocabulary.counts.read(first, first + len(keys)).tolist(), strict=True)
+            if as_json:
+                sys.stdout.write(", " * (first > 0) + json.dumps(dict(rows))[1:-1])
+            else:
+                sys.stdout.write("".join(f"{key.translate(_ONE_LINE)}\t{n}\n" for key, n in rows))
+            first += len(keys)
+        sys.stdout.write("}}\n" * as_json)
+
+
+@app.command()
+def similar(
+    model: ModelPath,
+    keys: Annotated[list[str], typer.Argument(metavar="KEY...", help="Keys to add up.")],
+    minus: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="A key to subtract; may be repeated.")
+    ] = None,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many neighbours.")] = 10,
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Print the nearest keys as key<TAB>cosine lines, best first.
+
+    Example: oocw2v similar news.model king woman --minus man
+    """
+    with Model(model, memory=memory) as opened:
+        found = opened.most_similar(keys, minus or [], top)
+    if as_json:
+        print(json.dumps({"similar": [{"key": key, "cosine": cosine} for key, cosine in found]}))
+    else:
+        print(
+            "".join(f"{key.translate(_ONE_LINE)}\t{cosine:.6f}\n" for key, cosine in found), end=""
+        )
+
+
+@app.command()
+def export(
+    model: ModelPath,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write, or -.")],
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help=f"{', '.join(WRITERS)}.  [default: OUT's extension]"),
+    ] = None,
+    limit: Limit = None,
+    keys: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Only these keys, one a line, in that order."),
+    ] = None,
+    dtype: Annotated[
+        str, typer.Option(metavar="float32|float16", help="The values' type.")
+    ] = "float32",
+    escape: Annotated[
+        bool,
+        typer.Option("--escape", help="Write white space and % in keys as %20, %25 and so on."),
+    ] = False,
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Write the vectors for another program, in row order.
+
+    Example: oocw2v export news.model vectors.bin
+    """
+    with Model(model, memory=memory) as opened:
+        wanted = _lines(keys) if keys else None
+        missing = opened.export(out, format, limit=limit, keys=wanted, dtype=dtype, escape=escape)
+    if missing:
+        shown = ", ".join(map(repr, missing[:10])) + ", ..." * (len(missing) > 10)
+        print(
+            f"warning: left out {len(missing):,} missing from the model: {shown}", file=sys.stderr
+        )
+    if as_json:
+        print(json.dumps({"path": str(out), "missing": missing}))
+
+
+def _lines(path: Path) -> Iterator[str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield from filter(None, (line.rstrip("\n") for line in file))
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"cannot read the keys in {path} ({error}); give UTF-8, one a line"
+        ) from None

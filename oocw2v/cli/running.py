@@ -1,0 +1,103 @@
+"""The commands that train."""
+
+import json
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from oocw2v import calls, progress, system
+from oocw2v.cli import wording
+from oocw2v.cli.options import FIXED, LEARNING, RESOURCES, CorpusPaths, Json, ModelPath, taking
+from oocw2v.errors import Stopped
+from oocw2v.journal import Control
+from oocw2v.store.directory import Store
+from oocw2v.store.status import describe
+
+if TYPE_CHECKING:
+    from oocw2v.training.runs import Job
+
+app = typer.Typer()
+STOPPED, INTERRUPTED = 75, 130
+
+
+@app.command()
+@taking(*FIXED, *LEARNING, "replay_store", *RESOURCES)
+def train(
+    model: ModelPath,
+    corpus: CorpusPaths,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a model of other data or settings.")
+    ] = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Train a new model. Run again, it resumes.
+
+    Example: oocw2v train news.model articles.txt --dim 300 --memory 1G
+    """
+    _run(
+        model, options, as_json, lambda job: job.train(_paths(corpus), options, overwrite=overwrite)
+    )
+
+
+@app.command()
+@taking("replay", "freeze_old", *LEARNING, "replay_store", *FIXED, *RESOURCES, defaults=False)
+def update(model: ModelPath, corpus: CorpusPaths, as_json: Json = False, **options: Any) -> None:
+    """Grow the vocabulary and train on new data. Options default to the model's own.
+
+    Example: oocw2v update news.model january.txt
+    """
+    _run(model, options, as_json, lambda job: job.update(_paths(corpus), options))
+
+
+@app.command()
+@taking(*RESOURCES)
+def resume(model: ModelPath, as_json: Json = False, **options: Any) -> None:
+    """Carry on with unfinished work.
+
+    Example: oocw2v resume news.model --memory 2G
+    """
+    _run(model, options, as_json, lambda job: job.resume())
+
+
+def _paths(corpus: list[str]) -> list[Path]:
+    return [Path(name) for name in corpus]
+
+
+def _stop_on_signals(control: Control) -> None:
+    def ask_to_stop(number: int, _: object) -> None:
+        if number == signal.SIGINT and control.stop_reason:
+            raise KeyboardInterrupt  # asked twice: leave now, with the last checkpoint
+        control.stop_reason = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(number, ask_to_stop)
+
+
+def _run(
+    model: Path, options: dict[str, Any], as_json: bool, work: Callable[["Job"], bool]
+) -> None:
+    control = Control(progress.for_user(True), time.monotonic() - system.process_age())
+    _stop_on_signals(control)
+    store, status, changed = Store(model), 0, False
+    try:
+        with calls.job(store, options, control) as job:
+            changed = work(job)
+    except Stopped as stop:
+        control.progress.say(str(stop))
+        status = INTERRUPTED if control.stop_reason == "Ctrl-C" else STOPPED
+    facts = describe(store) | {
+        "backend": control.backend,
+        "pages": control.pages,
+        "peak_rss_bytes": system.peak_resident_bytes(),
+        "seconds": round(time.monotonic() - control.started, 3),
+    }
+    if changed:
+        control.progress.say(wording.summary(model, facts))
+    if as_json:
+        print(json.dumps(facts))
+    raise typer.Exit(status)

@@ -1,0 +1,71 @@
+"""The commands that look after a model directory."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from oocw2v.budget import LEAST_TO_READ, Budget
+from oocw2v.cli import wording
+from oocw2v.cli.options import Json, Memory, ModelPath
+from oocw2v.store import upkeep
+from oocw2v.store.directory import Store
+from oocw2v.store.status import describe
+
+app = typer.Typer()
+
+
+def _store(model: ModelPath, memory: str | None) -> Store:
+    Budget(memory).require(LEAST_TO_READ, "to read a model")
+    return Store(model)
+
+
+def _say(lines: list[str], as_json: bool) -> None:
+    print(json.dumps({"done": lines}) if as_json else "\n".join(lines))
+
+
+@app.command()
+def info(model: ModelPath, memory: Memory = None, as_json: Json = False) -> None:
+    """Show a model's settings, size, state and history.
+
+    Example: oocw2v info news.model
+    """
+    facts = describe(_store(model, memory))
+    print(json.dumps(facts) if as_json else wording.information(model, facts))
+
+
+@app.command()
+def verify(model: ModelPath, memory: Memory = None, as_json: Json = False) -> None:
+    """Check every file against its checksum.
+
+    Example: oocw2v verify news.model
+    """
+    _say([upkeep.verify(_store(model, memory))], as_json)
+
+
+@app.command()
+def clean(
+    model: ModelPath,
+    unfinished: Annotated[
+        bool, typer.Option("--unfinished", help="Drop the unfinished run instead.")
+    ] = False,
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Free disk by dropping the previous generation and any leftovers.
+
+    Example: oocw2v clean news.model
+    """
+    _say(upkeep.clean(_store(model, memory), unfinished=unfinished), as_json)
+
+
+@app.command()
+def rollback(model: ModelPath, memory: Memory = None, as_json: Json = False) -> None:
+    """Return to the generation before the last update.
+
+    Example: oocw2v rollback news.model
+    """
+    upkeep.rollback(store := _store(model, memory))
+    facts = describe(store)
+    back = f"{model} is back at its generation of {facts['history'][-1]['date']}"
+    print(json.dumps(facts) if as_json else f"{back}, with {facts['words']:,} words")

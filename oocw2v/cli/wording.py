@@ -1,0 +1,61 @@
+"""A model's facts as lines for people."""
+
+from pathlib import Path
+from typing import Any
+
+from oocw2v.units import show_duration, show_size
+
+
+def _aligned(rows: list[tuple[str, str]]) -> list[str]:
+    return [f"  {label:<17}{value}" for label, value in rows]
+
+
+def summary(model: Path, facts: dict[str, Any]) -> str:
+    """Accounts for every token of the run that has just ended."""
+    run = facts["history"][-1]
+    passes = f"in {len(run['losses'])} epoch{'s' * (len(run['losses']) != 1)}"
+    rows = [
+        ("tokens read", f"{run['tokens']:,}, of {run['distinct']:,} keys seen in all"),
+        ("under min_count", f"{run['under_min_count']:,}"),
+        *[("replayed", f"{run['replayed']:,} {passes}")] * bool(run["replayed"]),
+        ("subsampled", f"{run['subsampled']:,} {passes}"),
+        ("trained", f"{run['trained']:,} {passes}"),
+        ("loss by epoch", " ".join(f"{loss:.4f}" for loss in _few(run["losses"]))),
+        ("peak memory", show_size(facts["peak_rss_bytes"])),
+        (
+            "time",
+            f"{show_duration(facts['seconds'])} on {facts['backend']}, {facts['pages']:,} pages",
+        ),
+    ]
+    if run["settings"]["max_vocab"]:
+        rows[1] = "without a vector", f"{rows[1][1]} (under min_count, or beyond max_vocab)"
+    added = f", {run['added']:,} of them new" * (run["kind"] == "update")
+    return "\n".join(
+        [f"{model}: {facts['words']:,} words{added}, dim {facts['dim']}", *_aligned(rows)]
+    )
+
+
+def _few(losses: list[float]) -> list[float]:
+    return losses if len(losses) <= 10 else [losses[i * (len(losses) - 1) // 9] for i in range(10)]
+
+
+def information(model: Path, facts: dict[str, Any]) -> str:
+    state = "finished"
+    if run := facts.get("unfinished"):
+        state = f"unfinished {run['kind']}: {run['stage']}, {run['trained']:.0%} trained"
+        state += f"; carry on with `oocw2v resume {model}`"
+    settings = (f"{name}={value}" for name, value in facts["settings"].items() if value is not None)
+    rows = [
+        ("state", state),
+        ("words", f"{facts['words']:,}"),
+        ("dim", str(facts["dim"])),
+        ("tokens read", f"{facts['tokens']:,}"),
+        ("size", f"{show_size(facts['bytes'])}; generations kept: {facts['generations']}"),
+        ("settings", " ".join(settings)),
+    ]
+    for number, run in enumerate(facts["history"]):
+        outcome = f"{run['tokens']:,} tokens, {run['added']:,} words added"
+        rows.append(
+            ("history" * (not number), f"{run['date']} {run['kind']} {run['data']}: {outcome}")
+        )
+    return "\n".join([str(model), *_aligned(rows)])

@@ -1,0 +1,90 @@
+"""Give rows to the keys that have earned one: by falling count, ties by key.
+
+The index is in key order already, and few distinct counts exist, so a counting sort does it.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from oocw2v.arrays import Array, equal_runs, spans
+from oocw2v.disk import DiskArray
+from oocw2v.errors import InputError
+from oocw2v.journal import Journal
+from oocw2v.settings import Settings
+from oocw2v.store.keys import key_batches, key_bounds, pick_keys
+from oocw2v.store.vocabulary import Index
+
+MOST_ROWS = 2**31 - 1
+ROWS_AT_ONCE = 1 << 22
+
+
+class _Batch(NamedTuple):
+    first: int
+    keys: bytes
+    bounds: Array
+    counts: Array
+    rows: Array
+    candidates: Array
+
+
+def _batches(journal: Journal, index: Index, min_count: int) -> Iterator[_Batch]:
+    first = 0
+    for keys in key_batches(index.keys):
+        bounds = key_bounds(keys)
+        stop = first + len(bounds) - 1
+        counts, rows = index.counts.read(first, stop), index.rows.read_padded(first, stop, -1)
+        candidates = np.flatnonzero((rows < 0) & (counts >= min_count))
+        journal.progress.update("sorting", stop / len(index.counts))
+        journal.poll()
+        yield _Batch(first, keys, bounds, counts, rows, candidates)
+        first = stop
+
+
+def _classes(batches: Iterator[_Batch]) -> tuple[Array, Array, Array]:
+    """The candidates' distinct counts, negated and sorted; the keys and bytes that each has."""
+    classes, sizes, lengths = np.zeros((3, 0), np.int64)
+    for batch in batches:
+        chosen = batch.candidates
+        classes, which = np.unique(np.append(classes, -batch.counts[chosen]), return_inverse=True)
+        sizes = np.bincount(which, np.append(sizes, np.ones(len(chosen))))
+        lengths = np.bincount(which, np.append(lengths, np.diff(batch.bounds)[chosen]))
+    return classes, sizes.astype(np.int64), lengths.astype(np.int64)
+
+
+def admit(
+    journal: Journal, index: Index, settings: Settings, words: int, keys: DiskArray, rows: DiskArray
+) -> int:
+    """Append the new keys to `keys`, which holds `words`; fill `rows` for the whole index."""
+    classes, sizes, lengths = _classes(_batches(journal, index, settings.min_count))
+    limit = max(words, min(words + int(sizes.sum()), settings.max_vocab or 2**63))
+    if limit > MOST_ROWS:
+        raise InputError(f"{limit:,} keys are over the limit of {MOST_ROWS:,}; raise --min-count")
+    next_row = words + np.cumsum(sizes) - sizes
+    next_byte = (len(keys) + np.cumsum(lengths) - lengths).tolist()
+    for batch in _batches(journal, index, settings.min_count):
+        which = classes.searchsorted(-batch.counts[batch.candidates])
+        order = np.argsort(which, kind="stable")
+        chosen, which = batch.candidates[order], which[order]
+        given = next_row[which] + np.arange(len(which)) - which.searchsorted(which)
+        next_row += np.bincount(which, minlength=len(classes))
+        chosen, which, given = (values[given < limit] for values in (chosen, which, given))
+        batch.rows[chosen] = given
+        rows.write(batch.first, batch.rows)
+        picked = pick_keys(batch.keys, batch.bounds, chosen)
+        bounds = key_bounds(picked)
+        for number, start, stop in equal_runs(which):
+            keys.write(next_byte[number], part := picked[bounds[start] : bounds[stop]])
+            next_byte[number] += len(part)
+    return limit
+
+
+def counts_by_row(journal: Journal, index: Index, words: int, out: DiskArray) -> None:
+    for low, high in journal.spans("row-counts", words, ROWS_AT_ONCE, "sorting"):
+        counts = np.zeros(high - low, np.int64)
+        for start, stop in spans(len(index.rows), 1 << 18):
+            rows = index.rows.read(start, stop)
+            inside = np.flatnonzero((low <= rows) & (rows < high))
+            counts[rows[inside] - low] = index.counts.read(start, stop)[inside]
+        out.write(low, counts)

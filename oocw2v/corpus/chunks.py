@@ -1,0 +1,65 @@
+"""Chunks of the corpus: each a sorted dictionary with counts, and its tokens as local ids."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oocw2v.arrays import Array, Ids
+from oocw2v.corpus.merging import Dictionary
+from oocw2v.disk import Workspace
+from oocw2v.text import dictionary
+from oocw2v.text.sources import Piece
+from oocw2v.text.tokenize import token_stream
+
+CHUNK_BYTES = 2 << 20
+_SPANS = ("keys", "counts", "ids")
+RECORD = np.dtype([*((name, "<i8", 2) for name in _SPANS), ("tokens", "<i8"), ("too_long", "<i8")])
+
+
+class Counted(NamedTuple):
+    keys: bytes
+    counts: Array
+    ids: Ids
+    too_long: int
+
+
+def count(pieces: list[Piece], tokenizer: str) -> Counted:
+    streams = (p.data if p.tokenized else token_stream(p.data, tokenizer) for p in pieces)
+    ids, keys, distinct, too_long = dictionary.number(b"".join(streams))
+    return Counted(keys, dictionary.tally(ids, distinct), ids, too_long)
+
+
+class Chunks:
+    def __init__(self, work: Workspace, dropped: list[list[int]]) -> None:
+        """`dropped` lists the spans of chunks whose source turned out to be known already."""
+        self.keys = work.array("chunk-keys", np.uint8)
+        self.counts = work.array("chunk-counts", "<i4")
+        self.ids = work.array("chunk-ids", "<i4")
+        self._records, self._dropped = work.array("chunk-records", RECORD), dropped
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def append(self, chunk: Counted) -> None:
+        record = np.zeros(1, RECORD)
+        for name in _SPANS:
+            array, values = getattr(self, name), getattr(chunk, name)
+            record[name] = len(array), len(array) + len(values)
+            array.append(values)
+        record["tokens"], record["too_long"] = chunk.counts.sum(), chunk.too_long
+        self._records.append(record)
+
+    def records(self) -> Array:
+        kept = np.ones(len(self), bool)
+        for start, stop in self._dropped:
+            kept[start:stop] = False
+        return self._records.read()[kept]
+
+    def dictionaries(self) -> list[Dictionary]:
+        records = self.records()
+        return [
+            Dictionary(self.keys, self.counts, None, *keys, counts[0])
+            for keys, counts in zip(
+                records["keys"].tolist(), records["counts"].tolist(), strict=True
+            )
+        ]

@@ -1,0 +1,40 @@
+"""The corpus as one array of rows, with -1 after each sentence."""
+
+from typing import Any
+
+from oocw2v.arrays import Array
+from oocw2v.corpus.chunks import Chunks
+from oocw2v.disk import DiskArray
+from oocw2v.jit import INT, compiled, reads, writes
+from oocw2v.journal import Journal
+from oocw2v.text.dictionary import SENTENCE_END
+
+
+@compiled(writes("int32"), reads("int32"), INT)
+def _to_rows(ids: Array, rows: Array, last: int) -> tuple[int, int, int]:
+    """In place, leaving out keys that have no row and sentences that are then empty."""
+    size = tokens = neighbours = 0
+    for each in ids:
+        row = SENTENCE_END if each == SENTENCE_END else rows[each]
+        if row >= 0 or (each == SENTENCE_END and last >= 0):
+            tokens += row >= 0
+            neighbours += row >= 0 and last >= 0
+            ids[size] = last = row
+            size += 1
+    return size, tokens, neighbours
+
+
+def encode(journal: Journal, chunks: Chunks, rows: DiskArray, out: DiskArray) -> dict[str, Any]:
+    """`rows` has the row of each entry of the chunks' dictionaries."""
+    records = chunks.records()
+    totals = journal.cursor("encoding", tokens=0, neighbours=0)
+    for number in journal.steps("encoding", len(records), "encoding"):
+        ids = chunks.ids.read(*records["ids"][number].tolist())
+        last = int(out.read_padded(len(out) - 1, len(out), SENTENCE_END)[0])
+        size, tokens, neighbours = _to_rows(
+            ids, rows.read(*records["counts"][number].tolist()), last
+        )
+        out.append(ids[:size])
+        totals["tokens"] += tokens
+        totals["neighbours"] += neighbours
+    return totals

@@ -1,0 +1,157 @@
+"""Merge sorted dictionaries into exact counts, then carry each key's row back to them.
+
+Every merge logs where its inputs' entries went, so the way back needs no comparison of keys.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oocw2v.arrays import Array, spans
+from oocw2v.disk import DiskArray
+from oocw2v.journal import Journal
+from oocw2v.store.keys import END
+from oocw2v.store.vocabulary import Index
+from oocw2v.text import dictionary
+from oocw2v.text.rules import LONGEST_TOKEN
+
+FAN_IN = 256
+BATCH_BYTES = 1 << 20  # of keys; each input also gets room for the longest key
+
+
+class Dictionary(NamedTuple):
+    """Sorted keys at `keys[start:stop]`; their counts, and any rows, begin at `entry`."""
+
+    keys: DiskArray
+    counts: DiskArray
+    rows: DiskArray | None
+    start: int
+    stop: int
+    entry: int
+
+
+def _cut_after(keys: bytes, limit: bytes) -> int:
+    """The length of the part of sorted `keys` that does not exceed `limit`."""
+    low, high = 0, len(keys)
+    while low < high:
+        start = keys.rfind(END, 0, (low + high) // 2) + 1
+        stop = keys.index(END, start)
+        low, high = (stop + 1, high) if keys[start:stop] <= limit else (low, start)
+    return low
+
+
+def _next_keys(inputs: list[Dictionary], positions: list[list[int]]) -> list[bytes]:
+    """From each input, the keys up to a limit that they have all reached."""
+    left = [each.stop - at for each, (at, _) in zip(inputs, positions, strict=True)]
+    buffers, lasts, total = [], [], max(1, sum(left))
+    for each, (at, _), rest in zip(inputs, positions, left, strict=True):
+        size = min(rest, LONGEST_TOKEN + 1 + BATCH_BYTES * rest // total)
+        keys = each.keys.read_bytes(at, at + size)
+        buffers.append(keys := keys[: keys.rfind(END) + 1])
+        if size < rest:
+            lasts.append(keys[keys.rfind(END, 0, -1) + 1 : -1])
+    limit = min(lasts, default=None)
+    return buffers if limit is None else [keys[: _cut_after(keys, limit)] for keys in buffers]
+
+
+class _Level:
+    """One round of merges: each group of inputs becomes one dictionary."""
+
+    def __init__(self, journal: Journal, number: int, groups: list[list[Dictionary]]) -> None:
+        self._journal, self._groups, self.name = journal, groups, f"merge-{number}-"
+        self._cursor = journal.cursor(self.name, ends=[[0, 0]], positions=None)
+        work = journal.work
+        self.merged = Index(
+            work.array(self.name + "keys", np.uint8),
+            work.array(self.name + "counts", "<i8"),
+            work.array(self.name + "known", "<i4"),
+        )
+        self._log = work.array(self.name + "log", "<i4")
+
+    def merge(self) -> list[Dictionary]:
+        cursor, merged = self._cursor, self.merged
+        for inputs in self._groups[len(cursor["ends"]) - 1 :]:
+            positions = cursor["positions"] or [[each.start, each.entry] for each in inputs]
+            cursor["positions"] = positions
+            while any(parts := _next_keys(inputs, positions)):
+                self._merge_batch(inputs, positions, parts)
+                self._journal.progress.update("counting", None)
+                self._journal.tick()
+            cursor["ends"].append([len(merged.keys), len(merged.counts)])
+            cursor["positions"] = None
+        ends = cursor["ends"]
+        return [
+            Dictionary(merged.keys, merged.counts, None, start, stop, entry)
+            for (start, entry), (stop, _) in zip(ends, ends[1:], strict=False)
+        ]
+
+    def _merge_batch(
+        self, inputs: list[Dictionary], positions: list[list[int]], parts: list[bytes]
+    ) -> None:
+        ids, keys, distinct, _ = dictionary.number(b"".join(parts))
+        counts, rows = np.zeros(distinct, np.int64), np.full(distinct, -1, np.int32)
+        sizes = [part.count(END) for part in parts]
+        for each, position, part, own in zip(
+            inputs, positions, parts, _split(ids, sizes), strict=True
+        ):
+            entries = position[1], position[1] + len(own)
+            counts[own] += each.counts.read(*entries)
+            if each.rows is not None:
+                rows[own] = each.rows.read(*entries)
+            position[:] = position[0] + len(part), entries[1]
+        self.merged.keys.append(keys)
+        self.merged.counts.append(counts)
+        if any(each.rows is not None for each in inputs):
+            self.merged.rows.append(rows)
+        self._log.append(np.array([distinct, *sizes]))
+        self._log.append(ids)
+
+    def carry_back(self, rows: DiskArray, out: DiskArray) -> None:
+        """Given the row of each merged key, write the row of each input entry."""
+        cursor = self._journal.cursor(self.name + "back", group=0, entries=None, log=0, merged=0)
+        while cursor["group"] < len(self._groups):
+            inputs = self._groups[cursor["group"]]
+            entries = cursor["entries"] = cursor["entries"] or [each.entry for each in inputs]
+            while cursor["merged"] < self._cursor["ends"][cursor["group"] + 1][1]:
+                at = cursor["log"] + 1 + len(inputs)
+                distinct, *sizes = self._log.read(cursor["log"], at).tolist()
+                found = rows.read(cursor["merged"], cursor["merged"] + distinct)
+                found = found[self._log.read(at, at + sum(sizes))]
+                for number, own in enumerate(_split(found, sizes)):
+                    if inputs[number].rows is None:
+                        out.write(entries[number], own)
+                    entries[number] += len(own)
+                cursor.update(log=at + sum(sizes), merged=cursor["merged"] + distinct)
+                self._journal.progress.update("numbering", cursor["merged"] / len(rows))
+                self._journal.tick()
+            cursor.update(group=cursor["group"] + 1, entries=None)
+
+
+def _split(values: Array, sizes: list[int]) -> list[Array]:
+    return np.split(values, np.cumsum(sizes[:-1], dtype=np.int64))
+
+
+class Merger:
+    """Made again after a stop, it carries on from the checkpoint."""
+
+    def __init__(self, journal: Journal, inputs: list[Dictionary], earlier: Index | None) -> None:
+        self._journal = journal
+        self._levels: list[_Level] = []
+        while len(inputs) > FAN_IN:
+            inputs = self._merge([inputs[start:stop] for start, stop in spans(len(inputs), FAN_IN)])
+        if earlier is not None:
+            inputs = [*inputs, Dictionary(*earlier, 0, len(earlier.keys), 0)]
+        self._merge([inputs])
+        self.index = self._levels[-1].merged  # its rows are the earlier ones, if there are any
+
+    def _merge(self, groups: list[list[Dictionary]]) -> list[Dictionary]:
+        self._levels.append(_Level(self._journal, len(self._levels), groups))
+        return self._levels[-1].merge()
+
+    def carry_back(self, rows: DiskArray, out: DiskArray) -> None:
+        """Given the row of each key of the index, write the row of each input entry."""
+        for level in reversed(self._levels):
+            first = level is self._levels[0]
+            below = out if first else self._journal.work.array(level.name + "input-rows", "<i4")
+            level.carry_back(rows, below)
+            rows = below

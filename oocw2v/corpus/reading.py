@@ -1,0 +1,129 @@
+"""The one pass over the sources: cut them into chunks, and count each chunk on a thread."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from oocw2v.corpus import chunks, ledger
+from oocw2v.corpus.chunks import CHUNK_BYTES, Chunks, Counted
+from oocw2v.journal import Journal
+from oocw2v.text.rules import STOP
+from oocw2v.text.sources import Corpus, Piece, Source
+
+BYTES_PER_WORKER = 14 * CHUNK_BYTES
+_END_OF_SOURCE = Piece(STOP, tokenized=True)
+_MOST_SOURCES = 4096  # in a chunk
+
+
+@dataclass
+class _Batch:
+    """The text of one chunk, and where the reading stands after it."""
+
+    pieces: list[Piece] = field(default_factory=list)
+    size: int = 0
+    finished: list[tuple[int, int, int]] = field(default_factory=list)  # ledger records
+    repeats: int = 0  # how many of those the model had already
+    partial: tuple[int, int] = (0, 0)  # pieces taken from an unfinished source, and their hash
+    drops_partial: bool = False  # that source has ended, and the model had it already
+    consumed: int = 0
+
+    def add(self, pieces: list[Piece]) -> None:
+        self.pieces += pieces
+        self.size += sum(len(piece.data) for piece in pieces)
+
+
+class Reader:
+    def __init__(self, journal: Journal, known: ledger.Known, run: int) -> None:
+        self._journal, self._known, self._run = journal, known, run
+        self._cursor = journal.cursor(
+            "reading", partial=[0, 0], partial_from=0, dropped=[], repeats=0, tokens=0
+        )
+        self.ledger = journal.work.array("ledger", ledger.RECORD)
+
+    def chunks(self) -> Chunks:
+        return Chunks(self._journal.work, self._cursor["dropped"])
+
+    def read(self, corpus: Corpus, tokenizer: str, pool: Executor, workers: int) -> dict[str, Any]:
+        stored = self.chunks()
+        pending: deque[tuple[_Batch, Future[Counted]]] = deque()
+
+        def store_oldest() -> None:
+            batch, counted = pending.popleft()
+            self._store(stored, batch, counted.result())
+            share = batch.consumed / corpus.size if corpus.size else None
+            self._journal.progress.update("reading", share, self._cursor["tokens"])
+            self._journal.tick()
+
+        for batch in self._batches(corpus):
+            pending.append((batch, pool.submit(chunks.count, batch.pieces, tokenizer)))
+            if len(pending) > workers:
+                store_oldest()
+        while pending:
+            store_oldest()
+        records = stored.records()
+        return {
+            "tokens": int(records["tokens"].sum()),
+            "too_long": int(records["too_long"].sum()),
+            "sources": len(self.ledger),
+            "repeats": self._cursor["repeats"],
+        }
+
+    def _store(self, stored: Chunks, batch: _Batch, counted: Counted) -> None:
+        cursor = self._cursor
+        if not cursor["partial"][0]:
+            cursor["partial_from"] = len(stored)
+        stored.append(counted)
+        self.ledger.append(np.array(batch.finished, ledger.RECORD))
+        if batch.drops_partial:
+            cursor["dropped"].append([cursor["partial_from"], len(stored)])
+        cursor["partial"] = list(batch.partial)
+        cursor["repeats"] += batch.repeats
+        cursor["tokens"] += int(counted.counts.sum())
+
+    def _batches(self, corpus: Corpus) -> Iterator[_Batch]:
+        """Small sources share a chunk. A large one has its own, so that they can be dropped."""
+        sources, batch = iter(corpus), _Batch()
+        ledger.confirm(sources, self.ledger.read(), and_no_more=False)
+        taken, digest = self._cursor["partial"]
+        for source in sources:
+            pieces = ledger.Hashed(source)
+            if taken and pieces.skip(taken) != digest:
+                raise ledger.changed(source)
+            if (recalled := self._known.recall(source)) is not None and not taken:
+                self._finish(batch, source, recalled)
+                continue
+            own, large, taken = _Batch(), taken > 0, 0
+            for piece in pieces:
+                own.add([piece])
+                if own.size >= CHUNK_BYTES:
+                    if batch.finished:
+                        yield batch
+                    own.partial = pieces.taken, pieces.digest
+                    own.consumed = corpus.passed + piece.consumed
+                    yield own
+                    own, batch, large = _Batch(), _Batch(), True
+            if batch.finished and batch.size + own.size > CHUNK_BYTES:
+                yield batch
+                batch = _Batch()
+            if self._finish(batch, source, pieces.digest):
+                batch.add([*own.pieces, _END_OF_SOURCE])
+            else:
+                batch.drops_partial = large
+            batch.consumed = corpus.passed + source.size
+            if large or len(batch.finished) >= _MOST_SOURCES:
+                yield batch
+                batch = _Batch()
+        if taken:
+            raise ledger.OtherDataError("a source that it was reading is missing")
+        if batch.finished:
+            yield batch
+
+    def _finish(self, batch: _Batch, source: Source, digest: int) -> bool:
+        """Note a source as read; True if it is new to the model."""
+        batch.finished.append((digest, source.stamp, self._run))
+        batch.repeats += (repeat := digest in self._known)
+        return not repeat

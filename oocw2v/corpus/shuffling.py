@@ -1,0 +1,86 @@
+"""Shuffling on disk, once; and reading the result in a new order each lap."""
+
+import functools
+import math
+
+import numpy as np
+
+from oocw2v.arrays import Array
+from oocw2v.disk import BUFFER, DiskArray, Readable
+from oocw2v.draws import key_for, permutation
+from oocw2v.journal import Journal
+
+HANDS = 64
+WINDOW_BYTES, WINDOW_ITEMS = 8 << 20, 1 << 18
+EXTENT = 64  # items that a lap keeps together
+
+
+def shuffle(journal: Journal, name: str, source: Readable, seed: int) -> None:
+    """Fill the work array `name`.
+
+    Dealing the items like cards makes every stretch an even sample of the whole; after enough
+    deals, a stretch fits in RAM and is shuffled there.
+    """
+    work, length, size = journal.work, len(source), source.dtype.itemsize
+    window = max(1, min(WINDOW_BYTES // size, WINDOW_ITEMS))
+    deals = math.ceil(math.log(max(1, length / window), HANDS))
+    for deal in range(deals):
+        hands = math.ceil((length / window) ** (1 / deals))
+        dealt = work.array(f"{name}-deal-{deal}-", source.dtype)
+        sizes = (length - np.arange(hands) + hands - 1) // hands
+        starts = (np.cumsum(sizes) - sizes).tolist()
+        step = hands * max(1, BUFFER // size // hands)
+        for start, stop in journal.spans(f"{name}-deal-{deal}", length, step, "shuffling"):
+            items = source.read(start, stop)
+            for hand in range(min(hands, len(items))):
+                dealt.write(starts[hand] + start // hands, items[hand::hands])
+        work.discard(f"{name}-deal-{deal - 1}-")
+        source = dealt
+    out = work.array(name, source.dtype)
+    for start, stop in journal.spans(name, length, window, "shuffling"):
+        order = permutation(key_for(seed, name, start), stop - start)
+        out.write(start, source.read(start, stop)[order])
+    work.discard(f"{name}-deal-")
+
+
+class Cycle:
+    """An array repeated without end, its extents permuted afresh for each lap."""
+
+    def __init__(self, array: DiskArray, *purpose: object) -> None:
+        self._array, self._purpose, self.dtype = array, purpose, array.dtype
+        self._lap = functools.lru_cache(2)(self._lay_out)
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def _lay_out(self, lap: int) -> tuple[Array, Array]:
+        """Where each extent ends in the array, and where in the lap."""
+        starts = EXTENT * permutation(key_for(*self._purpose, lap), -(-len(self) // EXTENT))
+        stops = np.minimum(starts + EXTENT, len(self))
+        return stops, np.cumsum(stops - starts)
+
+    def read(self, start: int, stop: int) -> Array:
+        out, at = np.empty(stop - start, self.dtype), start
+        while at < stop:
+            lap, within = divmod(at, len(self))
+            stops, ends = self._lap(lap)
+            extent = ends.searchsorted(within, "right")
+            left = int(ends[extent]) - within
+            self._array.read_into(part := out[at - start :][:left], int(stops[extent]) - left)
+            at += len(part)
+        return out
+
+
+def interleave(
+    first: Readable, second: Readable, shares: tuple[int, int], start: int, stop: int
+) -> Array:
+    """A span of the sequence that takes evenly from both, in proportion to their shares."""
+    if not shares[1]:
+        return first.read(start, stop)
+    taken, rest = divmod(start * shares[1], sum(shares))
+    from_second = np.diff((rest + np.arange(stop - start + 1) * shares[1]) // sum(shares)) > 0
+    count = int(from_second.sum())
+    out = np.empty(stop - start, first.dtype)
+    out[from_second] = second.read(taken, taken + count)
+    out[~from_second] = first.read(start - taken, stop - taken - count)
+    return out

@@ -1,0 +1,1 @@
+"""Other programs' vector files, streamed in and out."""

@@ -1,0 +1,52 @@
+"""Writing word2vec's text and binary formats, and GloVe's, which lacks the header."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from oocw2v.arrays import Array
+from oocw2v.errors import InputError
+from oocw2v.formats.output import created
+from oocw2v.formats.selection import Selection
+
+SPACES = " \t\n\r\v\f"
+LINE_BREAKS = "\t\n\r"
+
+
+def spelt(keys: list[str], forbidden: str, escape: bool) -> list[str]:
+    """Keys for a format in which these characters separate things."""
+    if escape:
+        return [re.sub(f"[%{forbidden}]", lambda found: quote(found[0]), key) for key in keys]
+    if re.search(f"[{forbidden}]", "".join(keys)):
+        key = next(key for key in keys if re.search(f"[{forbidden}]", key))
+        raise InputError(
+            f"the key {key!r} holds white space, which would corrupt this format. Pass --escape "
+            "to write it as %20 and the like, or export to .h5"
+        )
+    return keys
+
+
+def decimals(vectors: Array, separator: str) -> Iterator[str]:
+    """Enough digits to give back the same bits."""
+    template = separator.join(["%.9g" if vectors.itemsize == 4 else "%.5g"] * vectors.shape[1])
+    return (template % tuple(row.tolist()) for row in vectors)
+
+
+def write_text(path: Path, selection: Selection, escape: bool, *, header: bool = True) -> None:
+    with created(path) as file:
+        if header:
+            file.write(f"{selection.count} {selection.dim}\n".encode())
+        for keys, vectors in selection.batches():
+            rows = zip(spelt(keys, SPACES, escape), decimals(vectors, " "), strict=True)
+            file.write("".join(f"{key} {values}\n" for key, values in rows).encode())
+
+
+def write_binary(path: Path, selection: Selection, escape: bool) -> None:
+    if selection.dtype != "float32":
+        raise InputError("word2vec's binary format holds only float32; use .npy or .safetensors")
+    with created(path) as file:
+        file.write(f"{selection.count} {selection.dim}\n".encode())
+        for keys, vectors in selection.batches():
+            rows = zip(spelt(keys, SPACES, escape), vectors, strict=True)
+            file.write(b"".join(b"%s %s\n" % (key.encode(), row.tobytes()) for key, row in rows))

@@ -1,0 +1,111 @@
+"""One table's slots in a back end, as a cache that knows the future."""
+
+import numpy as np
+
+from oocw2v.arrays import Array, Ids, spans
+from oocw2v.backend import Session
+from oocw2v.errors import StoreError
+from oocw2v.jit import compiled, helper, reads, writes
+from oocw2v.paging.inboxes import Inboxes
+from oocw2v.paging.shards import Shards
+
+BYTES_PER_SLOT = 64  # for the bookkeeping here, and its temporary arrays
+_FREE = 2**31 - 1  # as a stop, later than any other
+
+
+@helper
+def _probe(table: Array, row: int) -> int:
+    """Where the row is in a hash table of (row, slot), or where it would go."""
+    at = (np.int64(row) * 0x9E3779B1 & 0xFFFFFFFF) * len(table) >> 32
+    while table[at, 0] != row and table[at, 0] >= 0:
+        at = at + 1 if at + 1 < len(table) else 0
+    return int(at)
+
+
+@compiled(writes("int32", 2), reads("int32"), reads("int32"))
+def _enter(table: Array, rows: Array, slots: Array) -> None:
+    for slot in slots:
+        at = _probe(table, rows[slot])
+        table[at, 0], table[at, 1] = rows[slot], slot
+
+
+@compiled(reads("int32", 2), reads("int32"), writes("int32"))
+def _find(table: Array, rows: Array, slots: Array) -> None:
+    for i in range(len(rows)):
+        slots[i] = table[_probe(table, rows[i]), 1]
+
+
+class Arena:
+    """Rows stay in their slots until room is needed; then those due last leave first."""
+
+    def __init__(self, session: Session, shards: Shards, slots: int) -> None:
+        self._session, self._shards, self._table = session, shards, shards.name
+        self._row = np.zeros(slots, np.int32)
+        self._due = np.full(slots, _FREE, np.int32)
+        self._busy: Ids = np.zeros(0, np.int32)  # the page before, which may still be training
+        self._where = np.full((1, 2), -1, np.int32)
+
+    def place(self, rows: Ids) -> Ids:
+        """The slots of rows of the page last loaded; -1 for others."""
+        slots = np.empty(rows.shape, np.int32)
+        _find(self._where, rows.reshape(-1), slots.reshape(-1))
+        return slots
+
+    def load(self, stop: int, rows: Ids, due: Ids, inboxes: Inboxes) -> None:
+        """Bring in a page's rows, which after it are next `due` at those stops."""
+        inboxes.open(stop)
+        staying = np.flatnonzero(self._due == stop).astype(np.int32)
+        ranks = self._due.copy()
+        ranks[staying] = ranks[self._busy] = -1
+        vacant = self._vacate(ranks, len(rows) - len(staying), inboxes, stop)
+        self._where = np.full((3 * len(rows) + 1, 2), -1, np.int32)
+        _enter(self._where, self._row, staying)
+        for parcels in inboxes.receive(stop):
+            slots, vacant = vacant[: len(parcels)], vacant[len(parcels) :]
+            if len(slots) < len(parcels) or (parcels.due != stop).any():
+                raise _damaged()
+            self._session.put(self._table, slots, parcels.values)
+            self._row[slots] = parcels.rows
+            _enter(self._where, self._row, slots)
+        self._busy = self.place(rows)
+        self._create(rows[self._busy < 0], vacant, inboxes.batch)
+        self._busy[self._busy < 0] = vacant
+        self._due[self._busy] = due
+
+    def _create(self, rows: Ids, slots: Ids, batch: int) -> None:
+        """Rows that have never been trained are made when they are first needed."""
+        if len(rows) != len(slots) or (rows < self._shards.stored.rows).any():
+            raise _damaged()
+        for start, stop in spans(len(rows), batch):
+            values = np.empty((stop - start, self._shards.width), np.float32)
+            self._shards.fresh(rows[start:stop], values)
+            self._session.put(self._table, slots[start:stop], values)
+        self._row[slots] = rows
+        _enter(self._where, self._row, slots)
+
+    def empty(self, inboxes: Inboxes, now: int) -> None:
+        self._vacate(self._due, len(self._due), inboxes, now)
+        self._busy = self._busy[:0]
+
+    def _vacate(self, ranks: Ids, count: int, inboxes: Inboxes, now: int) -> Ids:
+        """Free the `count` slots of the highest rank."""
+        ranked = ranks.astype(np.int64)
+        ranked <<= 32
+        ranked |= np.arange(len(ranks), dtype=np.int32)
+        ranked.sort()
+        vacant = ranked[len(ranked) - count :].astype(np.int32)
+        leaving = vacant[self._due[vacant] != _FREE]
+        for start, stop in spans(len(leaving), inboxes.batch):
+            slots, parcels = leaving[start:stop], inboxes.blank(stop - start)
+            parcels.rows[:], parcels.due[:] = self._row[slots], self._due[slots]
+            self._session.get(self._table, slots, parcels.values)
+            inboxes.send(parcels, now)
+        self._due[leaving] = _FREE
+        return vacant
+
+
+def _damaged() -> StoreError:
+    return StoreError(
+        "the unfinished run is damaged: an inbox file does not hold the rows it should. "
+        "Drop the run with `oocw2v clean --unfinished`, and start it again"
+    )

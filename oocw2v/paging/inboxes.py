@@ -1,0 +1,113 @@
+"""Append-only files that carry rows to the stop where they are next due.
+
+A *stop* is a page of the round or, after the last page, a shard. Stops beyond the present group
+share one inbox for each group, dealt again on arrival, which keeps the appends large.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from oocw2v.arrays import Array, Floats, Ids, equal_runs, spans
+from oocw2v.disk import DiskArray, sync, write_at, writing
+
+GROUP = 1024
+BATCH_BYTES = 2 << 20
+
+
+class Parcels:
+    """Rows on their way: each is its number, its stop, then its values."""
+
+    def __init__(self, records: Array) -> None:
+        self.records = records
+        self.rows: Ids = records[:, 0]
+        self.due: Ids = records[:, 1]
+        self.values: Floats = records[:, 2:].view(np.float32)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def by_stop(self) -> "Parcels":
+        return Parcels(self.records[np.argsort(self.due)])
+
+
+class Inboxes:
+    """One table's inboxes. None stays open, so that their number is no limit."""
+
+    def __init__(self, folder: Path, table: str, width: int, saved: dict[str, int]) -> None:
+        self._folder, self._table, self._dtype = folder, table, np.dtype(("<i4", (width + 2,)))
+        self._saved = saved  # the bytes in each file at the last checkpoint; updated by `sync`
+        self._bytes = dict(saved)
+        self._emptied: list[str] = []
+        self.batch = max(1, BATCH_BYTES // self._dtype.itemsize)
+        self._buffer = np.empty(self.batch, self._dtype)
+
+    @property
+    def size(self) -> int:
+        return sum(self._bytes.values())
+
+    @property
+    def unsaved(self) -> int:
+        return sum(size - self._saved.get(name, 0) for name, size in self._bytes.items())
+
+    def blank(self, count: int) -> Parcels:
+        """At most a batch; good until the next use of these inboxes."""
+        return Parcels(self._buffer[:count])
+
+    def send(self, parcels: Parcels, now: int) -> None:
+        """`parcels` are in the order of their stops. `now` is the last stop that was opened."""
+        groups = parcels.due // GROUP
+        boxes = np.where(groups == max(now, 0) // GROUP, parcels.due, -groups)
+        raw, size = parcels.records.reshape(-1).view(np.uint8).data, self._dtype.itemsize
+        with writing(self._folder):
+            for box, start, stop in equal_runs(boxes):
+                name = self._name(box)
+                held = self._bytes.get(name, 0)
+                descriptor = os.open(f"{self._folder}/{name}", os.O_WRONLY | os.O_CREAT, 0o666)
+                try:
+                    write_at(descriptor, raw[start * size : stop * size], held)
+                finally:
+                    os.close(descriptor)
+                self._bytes[name] = held + (stop - start) * size
+
+    def open(self, stop: int) -> None:
+        """Call for each stop in turn, before `receive`."""
+        if stop and stop % GROUP == 0:
+            for parcels in self.receive(-stop // GROUP):
+                self.send(parcels.by_stop(), stop)
+
+    def holds(self, stop: int) -> bool:
+        return self._name(stop) in self._bytes
+
+    def receive(self, box: int) -> Iterator[Parcels]:
+        name = self._name(box)
+        if not (size := self._bytes.pop(name, 0)):
+            return
+        with DiskArray(self._folder / name, self._dtype) as file:
+            for start, stop in spans(size // self._dtype.itemsize, self.batch):
+                parcels = self.blank(stop - start)
+                file.read_into(parcels.records, start)
+                yield parcels
+        # Only what the last checkpoint counted on must stay; the rest may never reach the disk.
+        with writing(file.path):
+            if name in self._saved:
+                os.truncate(file.path, self._saved[name])
+                self._emptied.append(name)
+            else:
+                file.path.unlink()
+
+    def _name(self, box: int) -> str:
+        return f"{self._table}-{box}" if box >= 0 else f"{self._table}-group{box}"
+
+    def sync(self) -> None:
+        for name, size in self._bytes.items():
+            if size != self._saved.get(name):
+                sync(self._folder / name)
+        self._saved.clear()
+        self._saved.update(self._bytes)
+
+    def tidy(self) -> None:
+        while self._emptied:
+            (self._folder / self._emptied.pop()).unlink(missing_ok=True)

@@ -1,0 +1,201 @@
+"""Two ways to keep a page's rows in the back end's slots: all at once, or routed through disk."""
+
+import contextlib
+import copy
+import shutil
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from oocw2v.backend import Session
+from oocw2v.journal import Journal, State
+from oocw2v.paging.arena import Arena
+from oocw2v.paging.feed import Feed, Loaded, page_limit
+from oocw2v.paging.rounds import Round, lost_file, new_round
+from oocw2v.paging.shards import Shards
+from oocw2v.paging.sizing import Sizes
+
+SCRATCH_CHECKPOINTS = 12  # intervals between two returns of the rows to the model directory
+
+
+class Pager(Protocol):
+    """Between `begin` and `end`, pages load one after another, each while the last one trains."""
+
+    def begin(self) -> None: ...
+
+    def load(self, start: int) -> Loaded | None:
+        """The page that starts at this stripe; None when it is time for `end`."""
+
+    def unsaved_bytes(self) -> int: ...
+
+    def checkpoint(self) -> None:
+        """Call only when every loaded page has been trained."""
+
+    def end(self) -> None:
+        """Bring the shards up to date."""
+
+    def close(self) -> None: ...
+
+
+class Resident:
+    """Every row is in the slot of its own number."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        feed: Feed,
+        tables: Mapping[str, Shards],
+        session: Session,
+        sizes: Sizes,
+    ) -> None:
+        self._journal, self._feed, self._tables = journal, feed, tables
+        self._session, self._sizes = session, sizes
+
+    def begin(self) -> None:
+        for name, shards in self._tables.items():
+            for number in range(len(shards)):
+                slots = np.arange(*shards.span(number), dtype=np.int32)
+                self._session.put(name, slots, shards.read(number))
+
+    def load(self, start: int) -> Loaded | None:
+        stop = page_limit(self._feed, start, self._sizes.page_stripes)
+        return self._feed.load(start, stop, lambda _, rows: rows) if stop > start else None
+
+    def unsaved_bytes(self) -> int:
+        return sum(4 * shards.rows * shards.width for shards in self._tables.values())
+
+    def checkpoint(self) -> None:
+        self.end()
+        self._journal.checkpoint()
+
+    def end(self) -> None:
+        for name, shards in self._tables.items():
+            written = []
+            for number in range(len(shards)):
+                self._journal.progress.update("saving", number / len(shards))
+                slots = np.arange(*shards.span(number), dtype=np.int32)
+                values = np.empty((len(slots), shards.width), np.float32)
+                self._session.get(name, slots, values)
+                written.append(shards.write(number, values))
+            shards.switch(written)
+
+    def close(self) -> None:
+        pass
+
+
+def _suits(round_state: State, sizes: Sizes) -> bool:
+    """Whether a round that was planned for another budget can, and should, go on in this one."""
+    return (
+        sizes.page_rows is not None
+        and round_state["page_stripes"] <= 1.25 * sizes.page_stripes + 1
+        and all(
+            2 * rows <= sizes.slots[name] <= 6 * rows
+            for name, rows in round_state["page_rows"].items()
+        )
+    )
+
+
+class Routed:
+    """Rows travel between pages through inboxes, a round at a time."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        feed: Feed,
+        tables: Mapping[str, Shards],
+        session: Session,
+        sizes: Sizes,
+        cursor: State,
+    ) -> None:
+        self._journal, self._feed, self._tables = journal, feed, tables
+        self._sizes, self._cursor = sizes, cursor
+        self._arenas = {name: Arena(session, tables[name], sizes.slots[name]) for name in tables}
+        self._open: Round | None = None
+        self._began = 0.0
+
+    @property
+    def _round(self) -> Round:
+        assert self._open
+        return self._open
+
+    def begin(self) -> None:
+        cursor, sizes = self._cursor, self._sizes
+        if not cursor["round"]:
+            start = cursor["done"]["stripes"]
+            cursor["round"] = new_round(
+                self._journal, start, sizes.page_stripes, sizes.page_rows or {}
+            )
+            cursor["round"]["origin"] = copy.deepcopy(cursor["done"])
+        self._open = Round(self._journal, self._tables, cursor["round"])
+        self._began = time.monotonic()
+        self._round.begin(self._feed)
+
+    def load(self, start: int) -> Loaded | None:
+        if not self._round.has_pages:
+            return None
+        page = self._round.state["next"]
+        self._round.each_table(partial(self._load_rows, page))
+        self._round.state["next"] = page + 1
+        stop = self._round.plan.stop(page)
+        return self._feed.load(start, stop, lambda table, rows: self._arenas[table].place(rows))
+
+    def _load_rows(self, page: int, table: str) -> None:
+        rows, pages = self._round.plan.page(table, page)
+        due = self._round.stops(table, rows, pages)
+        self._arenas[table].load(page, rows, due, self._round.inboxes[table])
+
+    def _empty(self, table: str) -> None:
+        self._arenas[table].empty(self._round.inboxes[table], self._round.state["next"] - 1)
+
+    def unsaved_bytes(self) -> int:
+        cached = sum(4 * self._sizes.slots[name] * t.width for name, t in self._tables.items())
+        whole = sum(4 * shards.rows * shards.width for shards in self._tables.values())
+        return cached + (
+            2 * whole if self._round.on_scratch else min(whole, self._round.unsaved_bytes)
+        )
+
+    def checkpoint(self) -> None:
+        self._round.each_table(partial(self._empty))
+        limit = SCRATCH_CHECKPOINTS * self._journal.resources.checkpoint_every
+        overdue = self._journal.stopping or time.monotonic() - self._began > limit
+        if self._round.on_scratch and overdue:  # the scratch folder may not outlive this job
+            self._round.state["recalled"] = True
+        else:
+            self._round.checkpoint()
+
+    def end(self) -> None:
+        self._round.each_table(partial(self._empty))
+        _end_round(self._journal, self._feed, self._round, self._cursor)
+
+    def close(self) -> None:
+        if self._open:
+            self._open.close()
+
+
+def _end_round(journal: Journal, feed: Feed, ending: Round, cursor: State) -> None:
+    with contextlib.closing(ending):
+        ending.end(may_stop=not ending.on_scratch)
+    cursor["round"] = None
+    cursor["finished"] = cursor["done"]["stripes"] == feed.stripes
+    journal.due()
+    journal.checkpoint(ending.remove, may_stop=not cursor["finished"])
+
+
+def settle(
+    journal: Journal, feed: Feed, tables: Mapping[str, Shards], sizes: Sizes, cursor: State
+) -> None:
+    """Deal with a round that an earlier process left, unless it can simply go on."""
+    if not (state := cursor["round"]):
+        return
+    if lost := lost_file(journal, state):
+        share = state["origin"]["stripes"] / max(1, feed.stripes)
+        journal.progress.warn(f"{lost} is missing or cut short; training goes back to {share:.0%}")
+    if lost or (state["next"] == 0 and not _suits(state, sizes)):
+        cursor["done"], cursor["round"] = state["origin"], None
+        folder = journal.store.work / state["folder"]
+        journal.checkpoint(lambda: shutil.rmtree(folder, ignore_errors=True))
+    elif state["recalled"] or not _suits(state, sizes):
+        _end_round(journal, feed, Round(journal, tables, state), cursor)

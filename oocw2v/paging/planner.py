@@ -1,0 +1,96 @@
+"""Plan a round: cut the stripes into pages, and find where each row is next needed."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from oocw2v.arrays import Array, Ids, spans
+from oocw2v.disk import DiskArray, Workspace
+from oocw2v.journal import Journal, State
+from oocw2v.paging.feed import Feed, page_limit
+
+MOST_PAGES = 1 << 15
+NEVER = 0xFFFF  # the next page of a row that the round has finished with
+ROWS_AT_ONCE = 1 << 23
+
+
+def distinct_rows(ids: Ids) -> Ids:
+    ids = np.sort(ids, axis=None)
+    ids = ids[ids.searchsorted(np.int32(0)) :]
+    return ids[np.append(True, ids[1:] != ids[:-1])] if len(ids) else ids
+
+
+def cut_pages(
+    feed: Feed, start: int, most_stripes: int, most_rows: Mapping[str, int]
+) -> Iterator[tuple[int, dict[str, Ids]]]:
+    """Each page's end and its sorted rows. One stripe must always fit."""
+    guess = most_stripes
+    while start < feed.stripes:
+        stop = page_limit(feed, start, guess)
+        rows = {name: distinct_rows(ids) for name, ids in feed.ids(start, stop).items()}
+        fullness = max(len(rows[name]) / most for name, most in most_rows.items())
+        guess = int(np.clip((stop - start) * 0.97 / max(fullness, 1e-9), 1, most_stripes))
+        if fullness <= 1 or stop - start == 1:
+            yield stop, rows
+            start = stop
+
+
+class Plan:
+    def __init__(self, work: Workspace, tables: list[str]) -> None:
+        self._work, self._tables = work, tables
+        # For each page: the stripe after it, then where its rows end in each table's list.
+        self._ends = work.array("pages", np.dtype(("<i8", (1 + len(tables),))))
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def stop(self, page: int) -> int:
+        return int(self._ends.read(page, page + 1)[0, 0])
+
+    def page(self, table: str, page: int) -> tuple[Ids, Array]:
+        """The page's rows, and the next page of each."""
+        span = self._span(table, page)
+        return self._rows(table).read(*span), self._next(table).read(*span)
+
+    def first_pages(self, table: str) -> DiskArray:
+        """By row, the first page that needs it."""
+        return self._work.array(f"first-{table}", "<u2")
+
+    def _rows(self, table: str) -> DiskArray:
+        return self._work.array(f"rows-{table}", "<i4")
+
+    def _next(self, table: str) -> DiskArray:
+        return self._work.array(f"next-{table}", "<u2")
+
+    def _span(self, table: str, page: int) -> tuple[int, int]:
+        ends = self._ends.read(max(0, page - 1), page + 1)[:, 1 + self._tables.index(table)]
+        return int(ends[0]) if page else 0, int(ends[-1])
+
+    def make(self, journal: Journal, feed: Feed, state: State) -> Iterator[None]:
+        """Yields between steps, where a checkpoint may fall."""
+        start = self.stop(len(self) - 1) if len(self) else state["start"]
+        pages = cut_pages(feed, start, state["page_stripes"], state["page_rows"])
+        for _, (stop, rows) in zip(range(len(self), MOST_PAGES), pages, strict=False):
+            for table in self._tables:
+                self._rows(table).append(rows[table])
+            self._ends.append(np.array([[stop, *(len(self._rows(t)) for t in self._tables)]]))
+            journal.progress.update("planning", max(stop / feed.stripes, len(self) / MOST_PAGES))
+            yield
+        for table in self._tables:
+            for low, high in spans(feed.rows, ROWS_AT_ONCE):
+                if len(self.first_pages(table)) < high:
+                    self._link(journal, table, low, high)
+                    yield
+
+    def _link(self, journal: Journal, table: str, low: int, high: int) -> None:
+        """Walk the pages backwards, for one range of rows."""
+        upcoming = np.full(high - low, NEVER, np.uint16)
+        for page in reversed(range(len(self))):
+            start, stop = self._span(table, page)
+            rows = self._rows(table).read(start, stop)
+            first, last = rows.searchsorted(np.array([low, high], np.int32))
+            rows = rows[first:last].astype(np.intp) - low
+            self._next(table).write(start + first, upcoming[rows])
+            upcoming[rows] = page
+            journal.poll()
+        self.first_pages(table).append(upcoming)

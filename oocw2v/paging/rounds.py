@@ -1,0 +1,168 @@
+"""A round on disk: deal rows from the shards, pass the pages, and gather the rows home."""
+
+import shutil
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from oocw2v.arrays import Array, Ids, spans
+from oocw2v.disk import Workspace, first_short_file, sync
+from oocw2v.journal import Journal, State
+from oocw2v.paging.feed import Feed
+from oocw2v.paging.inboxes import Inboxes
+from oocw2v.paging.planner import NEVER, Plan
+from oocw2v.paging.shards import Shards
+
+
+def scratch_folder(scratch: Path, run: str) -> Path:
+    return scratch / f"oocw2v-{run}"
+
+
+def new_round(journal: Journal, start: int, stripes: int, rows: Mapping[str, int]) -> State:
+    """The state of a round from stripe `start`, with pages of at most so many stripes and rows."""
+    scratch = journal.resources.scratch
+    if scratch:
+        journal.state["scratch"] = str(scratch := scratch_folder(scratch, journal.state["run"]))
+    return {
+        "folder": str(Path(scratch or "", f"round-{start}")),  # if relative, inside work/
+        "start": start,
+        "page_stripes": stripes,
+        "page_rows": dict(rows),
+        "lengths": {},
+        "inboxes": {name: {} for name in rows},
+        "planned": False,
+        "dealt": 0,
+        "next": 0,  # the first stop that has not been opened
+        "recalled": False,
+        "written": {name: [] for name in rows},
+    }
+
+
+def lost_file(journal: Journal, state: State) -> Path | None:
+    folder = journal.store.work / state["folder"]
+    files = [state["lengths"], *state["inboxes"].values()]
+    return next(filter(None, (first_short_file(folder, lengths) for lengths in files)), None)
+
+
+class Round:
+    def __init__(self, journal: Journal, tables: Mapping[str, Shards], state: State) -> None:
+        self._journal, self._tables, self.state = journal, tables, state
+        self.folder = journal.store.work / state["folder"]
+        self._work = Workspace(self.folder, state["lengths"])
+        self.plan = Plan(self._work, list(tables))
+        self.inboxes = {
+            name: Inboxes(self.folder, name, shards.width, state["inboxes"][name])
+            for name, shards in tables.items()
+        }
+        self._threads = ThreadPoolExecutor(len(tables), "oocw2v-route")
+
+    @property
+    def on_scratch(self) -> bool:
+        return Path(self.state["folder"]).is_absolute()
+
+    @property
+    def has_pages(self) -> bool:
+        return not self.state["recalled"] and self.state["next"] < len(self.plan)
+
+    @property
+    def unsaved_bytes(self) -> int:
+        return sum(inboxes.unsaved for inboxes in self.inboxes.values())
+
+    def stops(self, table: str, rows: Ids, pages: Array) -> Ids:
+        """Each row's next page, or failing one, its shard."""
+        homes = len(self.plan) + rows // self._tables[table].shard_rows
+        return np.where(pages == NEVER, homes, pages).astype(np.int32, copy=False)
+
+    def each_table(self, work: partial[None]) -> None:
+        """Tables are routed separately, so each gets a thread."""
+        for result in [self._threads.submit(work, name) for name in self._tables]:
+            result.result()
+
+    def begin(self, feed: Feed) -> None:
+        if not self.state["planned"]:
+            for _ in self.plan.make(self._journal, feed, self.state):
+                self._tick()
+            self.state["planned"] = True
+        stored = max(len(shards.stored.record["shards"]) for shards in self._tables.values())
+        for number in range(self.state["dealt"], stored):
+            self._journal.progress.update("dealing rows", number / stored)
+            self.each_table(partial(self._deal, number))
+            self.state["dealt"] = number + 1
+            self._tick()
+
+    def _deal(self, number: int, table: str) -> None:
+        stored, inboxes = self._tables[table].stored, self.inboxes[table]
+        start = number * stored.shard_rows
+        first = self.plan.first_pages(table).read(
+            start, min(start + stored.shard_rows, stored.rows)
+        )
+        needed = np.argsort(first, kind="stable")[: np.count_nonzero(first != NEVER)]
+        if not len(needed):
+            return
+        values = stored.read(start, start + len(first))
+        for low, high in spans(len(needed), inboxes.batch):
+            chosen, parcels = needed[low:high], inboxes.blank(high - low)
+            parcels.rows[:], parcels.due[:] = start + chosen, first[chosen]
+            parcels.values[:] = values[chosen]
+            inboxes.send(parcels, 0)
+
+    def end(self, *, may_stop: bool) -> None:
+        """Send home the rows that wait for pages, if any are left, and write the shards anew."""
+        state, pages = self.state, len(self.plan)
+        state["recalled"] = True
+        last = pages + max(map(len, self._tables.values()))
+        first = state["next"]
+        for stop in range(first, last):
+            self._journal.progress.update("saving", (stop - first) / (last - first))
+            self.each_table(partial(self._recall if stop < pages else self._gather, stop))
+            state["next"] = stop + 1
+            if may_stop:
+                self._tick()
+        for name, shards in self._tables.items():
+            shards.switch(state["written"][name])
+
+    def _recall(self, stop: int, table: str) -> None:
+        inboxes = self.inboxes[table]
+        inboxes.open(stop)
+        for parcels in inboxes.receive(stop):
+            parcels.due[:] = self.stops(table, parcels.rows, np.full(len(parcels), NEVER))
+            inboxes.send(parcels.by_stop(), stop)
+
+    def _gather(self, stop: int, table: str) -> None:
+        shards, inboxes, number = self._tables[table], self.inboxes[table], stop - len(self.plan)
+        if number >= len(shards):
+            return
+        inboxes.open(stop)
+        start, end = shards.span(number)
+        if inboxes.holds(stop) or end > shards.stored.rows:
+            values = shards.read(number)
+            for parcels in inboxes.receive(stop):
+                values[parcels.rows - start] = parcels.values
+            self.state["written"][table].append(shards.write(number, values))
+        else:
+            self.state["written"][table].append(shards.stored.record["shards"][number])
+
+    def _tick(self) -> None:
+        if self._journal.due(self.unsaved_bytes):
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        for inboxes in self.inboxes.values():
+            inboxes.sync()
+        self._work.sync()
+        sync(self.folder.parent)
+        self._journal.checkpoint(self._tidy)
+
+    def _tidy(self) -> None:
+        for inboxes in self.inboxes.values():
+            inboxes.tidy()
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self._work.close()
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)

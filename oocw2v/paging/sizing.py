@@ -1,0 +1,68 @@
+"""Divide the memory budget between slots, pages and buffers."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from oocw2v.backend import Backend
+from oocw2v.budget import LEAST_TO_TRAIN, RUNTIME
+from oocw2v.errors import BackendError
+from oocw2v.paging.arena import BYTES_PER_SLOT
+from oocw2v.paging.feed import Feed, Layout
+from oocw2v.store import tables
+from oocw2v.units import MIB
+
+TRANSFERS = 2 * tables.SHARD_BYTES + 20 * MIB  # a shard and some batches of rows for each table
+PAGE_COPIES = 6  # two pages in flight, each as read, renumbered and sorted
+TOKENS_PER_THREAD = 1 << 16  # at least, so that threads seldom wait for the end of a page
+
+
+class Sizes(NamedTuple):
+    slots: dict[str, int]
+    page_stripes: int
+    page_rows: dict[str, int] | None  # None if every row has a slot of its own
+
+
+def _least_slots(backend: Backend, layouts: Iterable[Layout], overhead: int) -> int:
+    """Bytes for one stripe in training and the next one loading."""
+    return sum(
+        2 * each.stripe_rows * (backend.row_bytes(each.width) + overhead) for each in layouts
+    )
+
+
+def least_memory(backend: Backend, layouts: Mapping[str, Layout]) -> int:
+    on_host = backend.device_bytes() is None
+    slots = _least_slots(backend, layouts.values(), BYTES_PER_SLOT) if on_host else 0
+    return max(LEAST_TO_TRAIN, RUNTIME + TRANSFERS + slots)
+
+
+def check_device(backend: Backend, layouts: Mapping[str, Layout], device: int | None) -> None:
+    if device is not None and device < (least := 2 * _least_slots(backend, layouts.values(), 0)):
+        raise BackendError(
+            f"too little device memory: {device // MIB}M is free or allowed, and this model needs "
+            f"at least {-(-least // MIB)}M. Raise --device-memory, free the card, or lower --dim"
+        )
+
+
+def divide(feed: Feed, backend: Backend, threads: int, host: int, device: int | None) -> Sizes:
+    """`host` and `device` are the bytes to spend; `device` is None for a back end without one."""
+    host -= TRANSFERS
+    wanted = max(backend.page_tokens, threads * TOKENS_PER_THREAD) // feed.stripe_tokens
+    page_bytes = PAGE_COPIES * feed.stripe_bytes
+    stripes = max(1, min(wanted, min(host // (2 if device else 8), device or host) // page_bytes))
+    host -= stripes * page_bytes
+    row_bytes = {name: backend.row_bytes(each.width) for name, each in feed.layouts.items()}
+    room = host if device is None else device - stripes * page_bytes // 2
+    if feed.rows * (sum(row_bytes.values()) + 8) <= room:
+        return Sizes(dict.fromkeys(row_bytes, feed.rows), stripes, None)
+    needs = {name: each.stripe_rows for name, each in feed.layouts.items()}
+    on_device = sum(needs[name] * size for name, size in row_bytes.items())
+    on_host = sum(needs.values()) * BYTES_PER_SLOT
+    scale = (
+        host / (on_host + on_device) if device is None else min(host / on_host, room / on_device)
+    )
+    slots = {name: int(need * max(2, scale)) for name, need in needs.items()}
+    if min(slots.values()) >= feed.rows:
+        return Sizes(dict.fromkeys(slots, feed.rows), stripes, None)
+    return Sizes(
+        slots, stripes, {name: max(need, slots[name] // 3) for name, need in needs.items()}
+    )

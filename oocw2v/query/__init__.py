@@ -1,0 +1,1 @@
+"""Questions to a stored model, answered a block at a time."""

@@ -1,0 +1,61 @@
+"""From what a user typed to a row."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from oocw2v.errors import InputTypeError, MissingKeyError
+from oocw2v.store.snapshot import Snapshot
+from oocw2v.text.rules import spell
+
+
+def find(model: Snapshot, key: Any) -> int:
+    """The row of the key as given, or as the model's tokeniser would write it; else -1."""
+    if not isinstance(key, str):
+        raise InputTypeError(
+            f"a key is a string, not the {type(key).__name__} {key!r:.40}. For an integer ID use "
+            "str(key), for row numbers model.rows([...]), and for many keys model.lookup([...])"
+        )
+    row = model.vocabulary.row(key)
+    if row < 0 and (spelt := spell(key, model.settings.tokenizer)) != key:
+        return model.vocabulary.row(spelt)
+    return row
+
+
+def row_of(model: Snapshot, key: str) -> int:
+    if (row := find(model, key)) < 0:
+        raise MissingKeyError(f"{key!r} is not in {model.store.path}: {_why_missing(model, key)}")
+    return row
+
+
+def _why_missing(model: Snapshot, key: str) -> str:
+    vocabulary, settings = model.vocabulary, model.generation["history"][-1]["settings"]
+    spelt = spell(key, model.settings.tokenizer)
+    seen = vocabulary.count(key) or vocabulary.count(spelt)
+    reason = f"seen {seen:,} time{'s' * (seen != 1)}" if seen else "never seen"
+    if seen and seen < settings["min_count"]:
+        reason += f"; min_count is {settings['min_count']}"
+    elif seen:
+        reason += f"; max_vocab is {settings['max_vocab']}"
+    # Neighbours in byte order catch a wrong ending; swaps and omissions are tried outright.
+    cuts = range(len(spelt) * (len(spelt) <= 40))
+    guesses = {
+        *vocabulary.nearby(spelt),
+        *(spelt[:i] + spelt[i + 1 :] for i in cuts),
+        *(spelt[:i] + spelt[i + 1 : i + 2] + spelt[i] + spelt[i + 2 :] for i in cuts),
+    }
+    known = sorted(guess for guess in guesses if len(guess) <= 80 and vocabulary.row(guess) >= 0)
+    close = [case for case in (key.lower(), key.title()) if vocabulary.row(case) >= 0][:1]
+    close = close or difflib.get_close_matches(spelt, known, 3, 0.7)
+    return reason + (f". Did you mean {' or '.join(map(repr, close))}?" if close else "")
+
+
+def distinct_rows(model: Snapshot, keys: Iterable[str], missing: list[str]) -> Iterator[int]:
+    """The keys' rows, each at its first mention. Unknown keys go into `missing`."""
+    seen = bytearray(len(model.vectors) // 8 + 1)
+    for key in keys:
+        if (row := find(model, key)) < 0:
+            missing.append(key)
+        elif not seen[row >> 3] >> (row & 7) & 1:
+            seen[row >> 3] |= 1 << (row & 7)
+            yield row

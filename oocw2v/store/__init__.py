@@ -1,0 +1,1 @@
+"""The model directory and the files in it. docs/format.md describes them."""

@@ -1,0 +1,79 @@
+"""HDF5 files of contiguous arrays.
+
+The library lays a file out and says where each array lies; the bytes then move by plain positioned
+reads and writes. HDF5 has no journal and can crash on a failed write, so it never touches the disk
+for writing.
+"""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from oocw2v.disk import DiskArray, Readable, batches
+from oocw2v.errors import StoreError
+
+
+class _Sketch(io.RawIOBase):
+    """A file that remembers the little that HDF5 writes to it, and has holes everywhere else."""
+
+    def __init__(self) -> None:
+        self.writes: list[tuple[int, bytes]] = []
+        self.size = self._at = 0
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._at = offset + (0, self._at, self.size)[whence]
+        return self._at
+
+    def write(self, data: Any) -> int:
+        self.writes.append((self._at, bytes(data)))
+        self._at += len(data)
+        self.size = max(self.size, self._at)
+        return len(data)
+
+    def readinto(self, buffer: Any) -> int:
+        return 0  # HDF5 keeps this little metadata in its cache, and never reads it back
+
+    def truncate(self, size: int | None = None) -> int:
+        self.size = self._at if size is None else size
+        return self.size
+
+
+def write(path: Path, arrays: Mapping[str, Readable], attributes: Mapping[str, str] = {}) -> None:
+    sketch, offsets = _Sketch(), {}
+    with h5py.File(sketch, "w", alignment_threshold=1, alignment_interval=64) as file:
+        file.attrs.update(attributes)
+        for name, array in arrays.items():
+            plist = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            plist.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            plist.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+            shape = (len(array), *array.dtype.shape)
+            dataset = file.create_dataset(name, shape, array.dtype.base, dcpl=plist)
+            offsets[name] = dataset.id.get_offset()
+    with DiskArray(path, np.uint8, write=True) as out:
+        out.write(sketch.size - 1, b"\0")
+        for offset, data in sketch.writes:
+            out.write(offset, data)
+    for name, array in arrays.items():
+        with DiskArray(path, array.dtype, offset=offsets[name] or 0, write=True) as out:
+            for _, values in batches(array):
+                out.append(values)
+
+
+def read(path: Path) -> dict[str, DiskArray]:
+    arrays = {}
+
+    def note(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset):
+            dtype = (item.dtype, item.shape[1:])
+            arrays[name] = DiskArray(path, dtype, len(item), item.id.get_offset() or 0)
+
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            file.visititems(note)
+    except (OSError, RuntimeError, KeyError) as error:
+        raise StoreError(f"{path} is damaged ({error}); run `oocw2v verify`") from error
+    return arrays

@@ -1,0 +1,65 @@
+"""Lists of keys on disk: UTF-8, each key closed by a byte that UTF-8 never uses."""
+
+import struct
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from oocw2v.arrays import Array
+from oocw2v.disk import DiskArray, Workspace
+
+END = b"\xff"
+STRIDE = 64  # the start of every 64th key is recorded
+
+
+def key_batches(blob: DiskArray, size: int = 1 << 19) -> Iterator[bytes]:
+    """All of a blob, in pieces of whole keys."""
+    at = 0
+    while at < len(blob):
+        piece = blob.read(at, at + size).tobytes()
+        piece = piece[: piece.rindex(END) + 1]
+        at += len(piece)
+        yield piece
+
+
+def key_bounds(keys: bytes) -> Array:
+    """Key i lies at `bounds[i]:bounds[i + 1]`, its closing byte included."""
+    return np.append(0, np.flatnonzero(np.frombuffer(keys, np.uint8) == END[0]) + 1)
+
+
+def pick_keys(keys: bytes, bounds: Array, chosen: Array) -> bytes:
+    """The chosen keys, in that order."""
+    starts, lengths = bounds[chosen], bounds[chosen + 1] - bounds[chosen]
+    positions = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    positions += np.arange(len(positions))
+    return np.frombuffer(keys, np.uint8)[positions].tobytes()
+
+
+def mark_strides(blob: DiskArray, name: str, work: Workspace) -> tuple[DiskArray, DiskArray]:
+    """Where each stride of keys starts (and the last ends), and the first key of each."""
+    starts, firsts = work.array(f"{name}-starts", "<i8"), work.array(f"{name}-firsts", np.uint8)
+    count = at = 0
+    for keys in key_batches(blob):
+        bounds = key_bounds(keys)
+        chosen = np.arange(-count % STRIDE, len(bounds) - 1, STRIDE)
+        starts.append(at + bounds[chosen])
+        firsts.append(pick_keys(keys, bounds, chosen))
+        count, at = count + len(bounds) - 1, at + len(keys)
+    starts.append(np.array([at]))
+    return starts, firsts
+
+
+class KeyList:
+    def __init__(self, arrays: Mapping[str, DiskArray], name: str) -> None:
+        self.blob, self._starts = arrays[f"{name}/bytes"], arrays[f"{name}/starts"]
+
+    def stride_bytes(self, number: int) -> bytes:
+        return self.blob.read_bytes(
+            *struct.unpack("<2q", self._starts.read_bytes(number, number + 2))
+        )
+
+    def stride(self, number: int) -> list[bytes]:
+        return self.stride_bytes(number).split(END)[:-1]
+
+    def __getitem__(self, position: int) -> bytes:
+        return self.stride(position // STRIDE)[position % STRIDE]

@@ -1,0 +1,85 @@
+"""A table of float32 rows, stored as .npy shards of a fixed number of rows."""
+
+import mmap
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from oocw2v.arrays import Array, Floats, equal_runs, spans
+from oocw2v.disk import DiskArray
+from oocw2v.errors import StoreError
+from oocw2v.store import files
+from oocw2v.store.directory import Store
+from oocw2v.store.records import FileRecord, TableRecord
+
+SHARD_BYTES = 16 << 20  # a shard must fit in the smallest budget
+
+
+def empty_table(width: int) -> TableRecord:
+    return TableRecord(
+        rows=0, width=width, shard_rows=max(1, SHARD_BYTES // (4 * width)), shards=[]
+    )
+
+
+class Table:
+    """Opens a shard only while reading it: a model can have more shards than a process files."""
+
+    def __init__(self, store: Store, record: TableRecord) -> None:
+        self._store, self.record = store, record
+        self.rows, self.width, self.shard_rows = (
+            record["rows"],
+            record["width"],
+            record["shard_rows"],
+        )
+        self.dtype = np.dtype(("<f4", (self.width,)))
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def open_shard(self, number: int) -> DiskArray:
+        record = self.record["shards"][number]
+        length = min(self.shard_rows, self.rows - number * self.shard_rows)
+        header = record["bytes"] - length * self.dtype.itemsize
+        return DiskArray(self._store.data / record["file"], self.dtype, length, header)
+
+    def save_shard(self, name: str, number: int, rows: Floats) -> FileRecord:
+        """The record of a file that holds `rows`: the present one, if nothing has changed."""
+        shards = self.record["shards"]
+        if number < len(shards) and files.holds(shards[number], rows):
+            return shards[number]
+        return files.save_array(self._store, f"{name}-{number:05}", self.dtype, len(rows), [rows])
+
+    def read(self, start: int, stop: int) -> Floats:
+        out = np.empty(stop - start, self.dtype)
+        for number in range(start // self.shard_rows, -(-stop // self.shard_rows)):
+            first = number * self.shard_rows
+            low, high = max(start, first), min(stop, first + self.shard_rows)
+            with self.open_shard(number) as shard:
+                shard.read_into(out[low - start : high - start], low - first)
+        return out
+
+    def gather(self, rows: Array) -> Floats:
+        """Rows by number. Through a memory map, each would add up to 2 MB of resident set."""
+        out = np.empty(len(rows), self.dtype)
+        order = np.argsort(rows)
+        numbers, within = np.divmod(rows[order].astype(np.int64), self.shard_rows)
+        size, raw = self.dtype.itemsize, out.reshape(-1).view(np.uint8).data
+        for number, start, stop in equal_runs(numbers):
+            with self.open_shard(number) as shard:
+                if stop - start > len(shard) * size // 4096:  # cheaper to read it whole
+                    out[order[start:stop]] = shard.read()[within[start:stop]]
+                    continue
+                offsets = (shard.offset + within[start:stop] * size).tolist()
+                for at, offset in zip((order[start:stop] * size).tolist(), offsets, strict=True):
+                    if os.preadv(shard.descriptor, [raw[at : at + size]], offset) != size:
+                        raise StoreError(f"{shard.path} is damaged: it ends early")
+        return out
+
+    def scan(self, limit: int | None = None) -> Iterator[tuple[int, Floats]]:
+        """Each shard, memory-mapped, after its first row. It is unmapped once let go of."""
+        rows = self.rows if limit is None else min(limit, self.rows)
+        for number, (start, stop) in enumerate(spans(rows, self.shard_rows)):
+            with self.open_shard(number) as shard:
+                mapped = mmap.mmap(shard.descriptor, 0, access=mmap.ACCESS_READ)
+            yield start, np.frombuffer(mapped, self.dtype, stop - start, shard.offset)

@@ -1,0 +1,1 @@
+"""Runs: the stages in order, the methods, and the one training loop."""

@@ -1,0 +1,47 @@
+"""What a method is given, and what it must give back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from oocw2v.disk import DiskArray
+from oocw2v.journal import Journal
+from oocw2v.paging.feed import Feed, Layout
+from oocw2v.settings import Settings
+from oocw2v.store.records import FileRecord, TableRecord
+from oocw2v.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Material:
+    settings: Settings
+    counts: DiskArray  # by row, over the model's life
+    text: DiskArray  # the new data as rows, with -1 after each sentence
+    tokens: int  # in `text`
+    earlier: Snapshot | None  # the generation that an update starts from
+
+    @property
+    def number(self) -> int:
+        """How many runs the model has had before this one."""
+        return len(self.earlier.generation["history"]) if self.earlier else 0
+
+    def stored(self, name: str) -> FileRecord | None:
+        return self.earlier.generation["arrays"].get(name) if self.earlier else None
+
+    def stored_rows(self, table: str) -> int:
+        record = self.earlier.generation["tables"].get(table) if self.earlier else None
+        return record["rows"] if record else 0
+
+
+class Method(Feed, Protocol):
+    """Made again after a stop, it carries on with its preparations from the checkpoint."""
+
+    served: str  # the table that look-ups use
+
+    def __init__(self, journal: Journal, material: Material) -> None: ...
+
+    @staticmethod
+    def tables(settings: Settings) -> Mapping[str, Layout]: ...
+
+    def finish(self, tables: dict[str, TableRecord]) -> dict[str, FileRecord]:
+        """Add any derived table, and save what later updates need."""

@@ -1,0 +1,204 @@
+"""A run from its checkpoint to a published generation: each stage in turn."""
+
+import contextlib
+import dataclasses
+import datetime
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from oocw2v.backend import Backend, Task
+from oocw2v.budget import Budget
+from oocw2v.corpus import ledger
+from oocw2v.corpus.preparing import prepare
+from oocw2v.corpus.reading import BYTES_PER_WORKER, Reader
+from oocw2v.disk import batches, free_bytes
+from oocw2v.errors import InputError, StoreError
+from oocw2v.journal import Journal, State
+from oocw2v.paging import pagers, sizing
+from oocw2v.paging.shards import Shards
+from oocw2v.settings import Settings
+from oocw2v.store import files
+from oocw2v.store.records import Generation
+from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.tables import empty_table
+from oocw2v.store.vocabulary import Vocabulary
+from oocw2v.text.sources import Corpus
+from oocw2v.training import loop
+from oocw2v.training.material import Material, Method
+from oocw2v.training.windows import WindowMethod
+from oocw2v.units import show_size
+
+METHODS: dict[str, type[Method]] = {"skipgram": WindowMethod}
+
+
+def stored_ledger(snapshot: Snapshot | None) -> Any:
+    if not snapshot or "ledger" not in snapshot.generation["arrays"]:
+        return np.zeros(0, ledger.RECORD)
+    with files.open_array(snapshot.store, snapshot.generation["arrays"]["ledger"]) as array:
+        return array.read()
+
+
+class Run:
+    def __init__(
+        self, journal: Journal, backend: Backend, budget: Budget, earlier: Snapshot | None
+    ) -> None:
+        self._journal, self._backend, self._budget, self._earlier = (
+            journal,
+            backend,
+            budget,
+            earlier,
+        )
+        self._settings = Settings(**journal.state["settings"])
+        self._history = earlier.generation["history"] if earlier else []
+        self._reader = Reader(journal, ledger.Known(stored_ledger(earlier)), len(self._history))
+
+    def go(self, corpus: Corpus | None) -> bool:
+        """`corpus` may be None once it has been read. False if it gave the model nothing new."""
+        journal = self._journal
+        read = self._read(corpus)
+        if not read["tokens"]:
+            if not self._earlier:
+                raise InputError(f"the corpus is empty: {_names(journal.state)} holds no words")
+            return False
+        vocabulary = self._earlier.vocabulary if self._earlier else None
+        chunks = self._reader.chunks
+        prepared = journal.stage(
+            "text", lambda: prepare(journal, chunks(), self._settings, vocabulary)
+        )
+        if not prepared["neighbours"] and not self._earlier:
+            raise InputError(
+                "no line has two words that reach --min-count, so there are no pairs to learn from. "
+                "Put a whole sentence or session on each line, or lower --min-count"
+            )
+        with contextlib.closing(Vocabulary(journal.store, prepared["vocabulary"])) as vocabulary:
+            text = journal.work.array("text", "<i4")
+            material = Material(
+                self._settings, vocabulary.counts, text, prepared["tokens"], self._earlier
+            )
+            journal.stage("room", lambda: self._check_room(material))
+            method = METHODS[self._settings.method](journal, material)
+            cursor = self._train(method)
+            self._publish(method, cursor, read, prepared)
+        return True
+
+    def _read(self, corpus: Corpus | None) -> dict[str, Any]:
+        journal = self._journal
+        if journal.has_result("reading") and corpus:
+            ledger.confirm(corpus, self._reader.ledger.read(), and_no_more=True)
+
+        def read() -> dict[str, Any]:
+            assert corpus
+            workers = max(
+                1, min(journal.resources.threads, self._budget.free() // BYTES_PER_WORKER)
+            )
+            with ThreadPoolExecutor(workers, "oocw2v-read") as pool:
+                return self._reader.read(corpus, self._settings.tokenizer, pool, workers)
+
+        return journal.stage("reading", read)
+
+    def _check_room(self, material: Material) -> None:
+        """Refuse now, rather than after hours of training, what certainly cannot be saved."""
+        layouts = METHODS[self._settings.method].tables(self._settings)
+        model = 4 * len(material.counts) * sum(layout.width for layout in layouts.values())
+        paged = model > self._budget.total
+        needed = model * (1 + (paged and not self._journal.resources.scratch)) + 4 * len(
+            material.text
+        )
+        if needed > (free := free_bytes(self._journal.store.work)):
+            raise StoreError(
+                f"{self._journal.store.path} needs about {show_size(needed)} of disk and "
+                f"{show_size(free)} is free. Make room and run the same command again, "
+                "or raise --min-count or lower --dim"
+            )
+
+    def _train(self, method: Method) -> State:
+        journal, settings, backend = self._journal, self._settings, self._backend
+        stored = self._earlier.generation["tables"] if self._earlier else {}
+        records = {
+            name: dict(stored.get(name) or empty_table(layout.width))
+            for name, layout in method.layouts.items()
+        }
+        cursor = journal.cursor(
+            "training", tables=records, done=loop.new_progress(), round=None, finished=False
+        )
+        tables = {
+            name: Shards(
+                journal.store, name, cursor["tables"][name], layout, method.rows, settings.seed
+            )
+            for name, layout in method.layouts.items()
+        }
+
+        def task(slots: dict[str, int]) -> Task:
+            shapes = {name: (slots[name], shards.width) for name, shards in tables.items()}
+            sizes = settings.dim, settings.window, settings.negative
+            return Task(settings.method, *sizes, journal.resources.threads, method.hottest, shapes)
+
+        backend.open(task(dict.fromkeys(tables, 1))).close()  # compile before measuring the room
+        threads, device = journal.resources.threads, backend.device_bytes()
+        sizes = sizing.divide(method, backend, threads, self._budget.free(), device)
+        pagers.settle(journal, method, tables, sizes, cursor)
+        with contextlib.closing(backend.open(task(sizes.slots))) as session:
+            pager: pagers.Pager = (
+                pagers.Routed(journal, method, tables, session, sizes, cursor)
+                if sizes.page_rows
+                else pagers.Resident(journal, method, tables, session, sizes)
+            )
+            with contextlib.closing(pager):
+                loop.train(journal, method, pager, session, cursor)
+        return cursor
+
+    def _publish(self, method: Method, cursor: State, read: State, prepared: State) -> None:
+        journal, done = self._journal, cursor["done"]
+        before: Any = self._earlier.generation if self._earlier else {"words": 0, "tokens": 0}
+        old, new = stored_ledger(self._earlier), self._reader.ledger
+        records = itertools.chain([old], (part for _, part in batches(new)))
+        sources = files.save_array(journal.store, "ledger", new.dtype, len(old) + len(new), records)
+        entry = {
+            "kind": journal.state["kind"],
+            "date": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "settings": dataclasses.asdict(self._settings),
+            "data": _names(journal.state),
+            "backend": journal.control.backend,
+            "seconds": journal.seconds(),
+            **read,
+            "words": prepared["words"],
+            "added": prepared["words"] - before["words"],
+            "distinct": prepared["distinct"],
+            "under_min_count": read["tokens"] - prepared["tokens"],
+            "replayed": done["offered"] - prepared["tokens"] * len(done["epochs"]),
+            "subsampled": done["offered"] - done["trained"],
+            "trained": done["trained"],
+            "examples": sum(examples for _, examples in done["epochs"]),
+            "losses": [loss / max(1, examples) for loss, examples in done["epochs"]],
+            "pages": done["pages"],
+            "curve": [
+                [
+                    round(share, 5),
+                    round(loss / max(1, examples), 5),
+                    round(tokens / seconds),
+                    resident,
+                ]
+                for share, loss, examples, tokens, seconds, resident in done["curve"]
+            ],
+        }
+        arrays = before.get("arrays", {}) | method.finish(cursor["tables"]) | {"ledger": sources}
+        generation = Generation(
+            settings=before.get("settings", entry["settings"]),
+            words=prepared["words"],
+            tokens=before["tokens"] + read["tokens"],
+            vocabulary=prepared["vocabulary"],
+            tables=cursor["tables"],
+            vectors=method.served,
+            arrays=arrays,
+            history=[*self._history, entry],
+        )
+        journal.work.close()
+        journal.store.publish(journal.state["run"], generation)
+
+
+def _names(state: State) -> str:
+    names = state["names"]
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

@@ -1,0 +1,152 @@
+"""Skip-gram's work: stripes of shuffled text, each with its pool of negatives."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from oocw2v.arrays import Array, Ids
+from oocw2v.backend import Windows
+from oocw2v.corpus.shuffling import Cycle, interleave, shuffle
+from oocw2v.disk import Computed, Readable
+from oocw2v.draws import draw, key_for
+from oocw2v.journal import Journal
+from oocw2v.paging.feed import Layout, Loaded, Place
+from oocw2v.settings import Settings
+from oocw2v.store import files
+from oocw2v.store.records import FileRecord, TableRecord
+from oocw2v.training import frequencies
+from oocw2v.training.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin, save_replay
+from oocw2v.training.material import Material
+
+POOL = 256  # entries for each negative of a window, so that each serves about 16 windows
+NOISE_PER_ROW = 8  # a longer tape than this, and than one epoch's, is played again instead
+
+
+class WindowMethod:
+    served = "input"
+    stripe_tokens = BLOCK * STRIPE
+
+    @staticmethod
+    def tables(settings: Settings) -> Mapping[str, Layout]:
+        zeros = np.zeros(settings.dim, np.float32)
+        positions = STRIPE * (BLOCK + 2 * margin(settings.window))
+        return {
+            "input": Layout(zeros, zeros + 1 / settings.dim, positions),
+            "output": Layout(zeros, zeros, positions + POOL * settings.negative),
+        }
+
+    def __init__(self, journal: Journal, material: Material) -> None:
+        self._journal, self._material, self._settings = journal, material, material.settings
+        settings, self._seed = material.settings, key_for(material.settings.seed, material.number)
+        self.rows, self.layouts = len(material.counts), self.tables(settings)
+        self.stripe_bytes = 4 * sum(layout.stripe_rows for layout in self.layouts.values())
+        self.worst_loss = 3 * (1 + settings.negative) * math.log(2)  # of zero vectors, thrice
+
+        journal.stage("blocks", self._shuffle_text)
+        blocks = journal.work.array("blocks", ("<i4", (BLOCK + 2 * margin(settings.window),)))
+        self._new = Cycle(in_stripes(blocks, STRIPE), self._seed, "text")
+        stored = material.stored("replay")
+        self._old = stored and Cycle(files.open_array(journal.store, stored), self._seed, "replay")
+        replayed = round(settings.replay * len(self._new)) if self._old else 0
+        self._shares = len(self._new), replayed
+
+        # Imported vectors have no output table. It is trained first, while they stand still.
+        imported = material.earlier and material.earlier.imported
+        self.epoch_stripes = sum(self._shares)
+        self._warm_up = self.epoch_stripes * settings.epochs if imported else 0
+        self.stripes = self._warm_up + self.epoch_stripes * settings.epochs
+
+        counts = self._mixed_counts()
+        self._frequencies = frequencies.survey(counts, settings.sample, settings.ns_exponent)
+        self.hottest = self._frequencies.hottest
+        journal.stage("noise", lambda: self._shuffle_noise(counts))
+        noise = in_stripes(journal.work.array("noise", "<i4"), POOL * settings.negative)
+        self._noise = Cycle(noise, self._seed, "noise")
+
+    def _shuffle_text(self) -> None:
+        blocks = blocks_of(self._material.text, self._settings.window)
+        shuffle(self._journal, "blocks", blocks, self._seed)
+        self._journal.work.discard("text")
+
+    def _mixed_counts(self) -> Readable:
+        """How often an epoch meets each row, in new and in replayed text."""
+        material, (new, replayed) = self._material, self._shares
+        if not material.earlier:
+            return material.counts
+        old = material.earlier.vocabulary.counts
+        weight = material.tokens * replayed / max(1, new) / max(1, frequencies.total(old))
+
+        def read(start: int, stop: int) -> Array:
+            return material.counts.read(start, stop) - (1 - weight) * old.read_padded(
+                start, stop, 0
+            )
+
+        return Computed(np.dtype(np.float64), self.rows, read)
+
+    def _shuffle_noise(self, counts: Readable) -> None:
+        journal, pool = self._journal, POOL * self._settings.negative
+        pools = min(self.stripes, max(self.epoch_stripes, -(-NOISE_PER_ROW * self.rows // pool)))
+        ordered = journal.work.array("ordered-noise", "<i4")
+        exponent, weight = self._settings.ns_exponent, self._frequencies.total_weight
+        frequencies.write_noise(journal, counts, exponent, weight, pools * pool, ordered)
+        shuffle(journal, "noise", ordered, self._seed)
+        journal.work.discard("ordered-noise")
+
+    def _read(self, start: int, stop: int) -> tuple[Ids, Ids]:
+        text = interleave(self._new, self._old or self._new, self._shares, start, stop)
+        return text.reshape(-1, text.shape[-1]), self._noise.read(start, stop)
+
+    def ids(self, start: int, stop: int) -> Mapping[str, Ids]:
+        text, pools = self._read(start, stop)
+        return {"input": text, "output": np.concatenate([text, pools], axis=None)}
+
+    def load(self, start: int, stop: int, place: Place) -> Loaded:
+        settings, edge = self._settings, margin(self._settings.window)
+        text, pools = self._read(start, stop)
+        contexts, centres, negatives = (
+            place("input", text),
+            place("output", text),
+            place("output", pools),
+        )
+        blocks = np.arange(start * STRIPE, stop * STRIPE)
+        done = np.maximum(0, (blocks / STRIPE - self._warm_up) / (self.stripes - self._warm_up))
+        rates = settings.lr + (settings.min_lr - settings.lr) * done
+        keys = draw(draw(self._seed, blocks >> 30), blocks & (1 << 30) - 1)
+
+        hot = place("input", self._frequencies.hot_rows)
+        keep = np.ones(hot.max(initial=0) + 1, np.float32)
+        keep[hot[hot >= 0]] = self._frequencies.chances[hot >= 0]
+
+        frozen = {}
+        if settings.freeze_old or start < self._warm_up:
+            frozen["input"] = self._old_slots("input", (text, contexts))
+        if settings.freeze_old and not self._warm_up:
+            frozen["output"] = self._old_slots("output", (text, centres), (pools, negatives))
+
+        page = Windows(
+            contexts=contexts,
+            centres=centres,
+            margin=edge,
+            pools=negatives,
+            stripe=STRIPE,
+            keys=keys.astype(np.uint32),
+            rates=rates.astype(np.float32),
+            keep=keep,
+            frozen=frozen,
+        )
+        return Loaded(page, stop, int(np.count_nonzero(text[:, edge:-edge] >= 0)))
+
+    def _old_slots(self, table: str, *placed: tuple[Ids, Ids]) -> Array:
+        old = np.zeros(max(slots.max() for _, slots in placed) + 1, bool)
+        for rows, slots in placed:
+            old[slots[(rows >= 0) & (rows < self._material.stored_rows(table))]] = True
+        return old
+
+    def finish(self, tables: dict[str, TableRecord]) -> dict[str, FileRecord]:
+        material = self._material
+        if not len(self._new):
+            return {}
+        share = material.tokens / frequencies.total(material.counts)
+        cap = self._settings.replay_store
+        return {"replay": save_replay(self._journal.store, self._new, self._old, share, cap)}
