@@ -34,7 +34,7 @@ def writing(path: Path) -> Iterator[None]:
 
 def write_at(descriptor: int, data: Array | bytes | memoryview, offset: int) -> None:
     if isinstance(data, np.ndarray):
-        data = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+        data = np.ascontiguousarray(data).reshape(-1).view(np.uint8).data
     rest = memoryview(data).cast("B") if len(data) else b""
     while len(rest):
         written = os.pwrite(descriptor, rest, offset)

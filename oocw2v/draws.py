@@ -31,6 +31,6 @@ def key_for(*purpose: object) -> int:
 def permutation(key: int, length: int) -> Array:
     """A shuffled `arange` that does not depend on numpy's version."""
     positions = np.arange(length, dtype=np.int64)
-    ranked = (draw(key, positions) << 31) | positions
+    ranked: Array = (draw(key, positions) << 31) | positions
     ranked.sort()
     return ranked & 0x7FFFFFFF

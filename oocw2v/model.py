@@ -178,7 +178,7 @@ class Model:
         dtype: str = "float32",
         escape: bool = False,
     ) -> list[str]:
-        """Write the vectors, or those of `keys` in that order. Returns the keys that are missing."""
+        """Write the vectors, or those of `keys` in that order. Returns the missing keys."""
         if isinstance(keys, str):
             raise InputTypeError(f"keys takes a list, as in keys=[{keys!r}]")
         model, missing = self._open, list[str]()

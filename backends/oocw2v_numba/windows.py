@@ -109,7 +109,7 @@ def kernel(lanes: int, width: int, negative: int, revision: int) -> Callable[...
         spare_row = address(floats, 2, 0)
 
         for block in range(first_block, last_block):
-            key = np.int64(keys[block])
+            key = keys[block] & 0xFFFFFFFF  # as a signed 64-bit integer
             count = subsample(contexts[block], key, keep, kept)
             draw_windows(count, length, key, window, kept)
             begin = end = 0

@@ -24,7 +24,7 @@ def windows(task: Task, page: Windows, block: int) -> Iterator[Window]:
     def survives(position: int) -> bool:
         slot = contexts[position]
         chance = float(page.keep[slot]) if 0 <= slot < len(page.keep) else 1.0
-        return slot >= 0 and draw(key, position) >> 8 < chance * 2**24
+        return slot >= 0 and int(draw(key, position)) >> 8 < chance * 2**24
 
     kept = [position for position in range(length) if survives(position)]
     inner = [i for i, at in enumerate(kept) if page.margin <= at < length - page.margin]

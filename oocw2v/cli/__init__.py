@@ -42,6 +42,8 @@ def _before_any_command(
 
 
 def main() -> None:
+    # numba imports all of scipy.linalg if it is installed: 25 MB and 0.2 s that nothing here uses.
+    sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
     try:
         try:
             app(prog_name="oocw2v")

@@ -58,8 +58,8 @@ class Chunks:
     def dictionaries(self) -> list[Dictionary]:
         records = self.records()
         return [
-            Dictionary(self.keys, self.counts, None, *keys, counts[0])
-            for keys, counts in zip(
+            Dictionary(self.keys, self.counts, None, start, stop, entry)
+            for (start, stop), (entry, _) in zip(
                 records["keys"].tolist(), records["counts"].tolist(), strict=True
             )
         ]

@@ -3,6 +3,7 @@
 Every merge logs where its inputs' entries went, so the way back needs no comparison of keys.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +83,7 @@ class _Level:
         ends = cursor["ends"]
         return [
             Dictionary(merged.keys, merged.counts, None, start, stop, entry)
-            for (start, entry), (stop, _) in zip(ends, ends[1:], strict=False)
+            for (start, entry), (stop, _) in itertools.pairwise(ends)
         ]
 
     def _merge_batch(

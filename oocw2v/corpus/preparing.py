@@ -51,5 +51,6 @@ def _no_words(index: Index, settings: Settings) -> InputError:
     most = max(int(counts.max()) for _, counts in batches(index.counts))
     return InputError(
         f"no word reaches --min-count {settings.min_count}: the commonest of "
-        f"{len(index.counts):,} occurs {most} time{'s' * (most != 1)}. Lower --min-count, or add text"
+        f"{len(index.counts):,} occurs {most} time{'s' * (most != 1)}. "
+        "Lower --min-count, or add text"
     )

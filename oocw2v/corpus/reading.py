@@ -10,6 +10,7 @@ import numpy as np
 
 from oocw2v.corpus import chunks, ledger
 from oocw2v.corpus.chunks import CHUNK_BYTES, Chunks, Counted
+from oocw2v.errors import OtherDataError
 from oocw2v.journal import Journal
 from oocw2v.text.rules import STOP
 from oocw2v.text.sources import Corpus, Piece, Source
@@ -118,7 +119,7 @@ class Reader:
                 yield batch
                 batch = _Batch()
         if taken:
-            raise ledger.OtherDataError("a source that it was reading is missing")
+            raise OtherDataError("a source that it was reading is missing")
         if batch.finished:
             yield batch
 

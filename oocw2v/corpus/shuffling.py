@@ -24,8 +24,8 @@ def shuffle(journal: Journal, name: str, source: Readable, seed: int) -> None:
     work, length, size = journal.work, len(source), source.dtype.itemsize
     window = max(1, min(WINDOW_BYTES // size, WINDOW_ITEMS))
     deals = math.ceil(math.log(max(1, length / window), HANDS))
+    hands = math.ceil((length / window) ** (1 / max(1, deals)))
     for deal in range(deals):
-        hands = math.ceil((length / window) ** (1 / deals))
         dealt = work.array(f"{name}-deal-{deal}-", source.dtype)
         sizes = (length - np.arange(hands) + hands - 1) // hands
         starts = (np.cumsum(sizes) - sizes).tolist()
@@ -37,7 +37,9 @@ def shuffle(journal: Journal, name: str, source: Readable, seed: int) -> None:
         work.discard(f"{name}-deal-{deal - 1}-")
         source = dealt
     out = work.array(name, source.dtype)
-    for start, stop in journal.spans(name, length, window, "shuffling"):
+    stretches = hands**deals  # each as long as one hand, or it would favour a part of the source
+    for number in journal.steps(f"{name}-stretches", stretches, "shuffling"):
+        start, stop = number * length // stretches, (number + 1) * length // stretches
         order = permutation(key_for(seed, name, start), stop - start)
         out.write(start, source.read(start, stop)[order])
     work.discard(f"{name}-deal-")

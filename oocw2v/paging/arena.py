@@ -16,10 +16,10 @@ _FREE = 2**31 - 1  # as a stop, later than any other
 @helper
 def _probe(table: Array, row: int) -> int:
     """Where the row is in a hash table of (row, slot), or where it would go."""
-    at = (np.int64(row) * 0x9E3779B1 & 0xFFFFFFFF) * len(table) >> 32
+    at = (row * 0x9E3779B1 & 0xFFFFFFFF) * len(table) >> 32
     while table[at, 0] != row and table[at, 0] >= 0:
         at = at + 1 if at + 1 < len(table) else 0
-    return int(at)
+    return at
 
 
 @compiled(writes("int32", 2), reads("int32"), reads("int32"))

@@ -32,7 +32,8 @@ def pick_keys(keys: bytes, bounds: Array, chosen: Array) -> bytes:
     starts, lengths = bounds[chosen], bounds[chosen + 1] - bounds[chosen]
     positions = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     positions += np.arange(len(positions))
-    return np.frombuffer(keys, np.uint8)[positions].tobytes()
+    picked: Array = np.frombuffer(keys, np.uint8)[positions]
+    return picked.tobytes()
 
 
 def mark_strides(blob: DiskArray, name: str, work: Workspace) -> tuple[DiskArray, DiskArray]:

@@ -3,6 +3,7 @@
 import mmap
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Table:
             record["width"],
             record["shard_rows"],
         )
-        self.dtype = np.dtype(("<f4", (self.width,)))
+        self.dtype: np.dtype[Any] = np.dtype(("<f4", (self.width,)))
 
     def __len__(self) -> int:
         return self.rows

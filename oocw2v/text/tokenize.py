@@ -20,7 +20,7 @@ def _split(text: Array, roles: Array, out: Array) -> int:
     while at < len(text):
         code, length = np.int64(text[at]), 1
         if code >= 0x80:
-            length = min(2 + (code >= 0xE0) + (code >= 0xF0), len(text) - at)
+            length = min(2 + int(code >= 0xE0) + int(code >= 0xF0), len(text) - at)
             code &= 0x7F >> length
             for i in range(1, length):
                 code = code << 6 | text[at + i] & 0x3F

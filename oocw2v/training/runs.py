@@ -2,10 +2,10 @@
 
 import contextlib
 import dataclasses
-import os
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from oocw2v import backend
@@ -149,7 +149,7 @@ class Job:
             "kind": kind,
             "settings": dataclasses.asdict(settings),
             "names": corpus.names,
-            "paths": paths and [os.path.abspath(path) for path in paths],
+            "paths": paths and [str(Path(path).absolute()) for path in paths],
         }
         return self._run(state, engine, corpus, earlier, fresh=True)
 
@@ -159,7 +159,7 @@ class Job:
             f"{path} has an unfinished {state['kind']}{' ' * bool(how)}{how}. Finish it with "
             f"`oocw2v resume {path}`, or drop it with `oocw2v clean {path} --unfinished`"
             + " or --overwrite"
-            * (state["kind"] == "train")
+            * _is_a(state, "train")
         )
 
     def _other_data(self, state: State, error: OtherDataError) -> OtherDataError:

@@ -63,14 +63,12 @@ class Run:
             if not self._earlier:
                 raise InputError(f"the corpus is empty: {_names(journal.state)} holds no words")
             return False
-        vocabulary = self._earlier.vocabulary if self._earlier else None
+        known = self._earlier.vocabulary if self._earlier else None
         chunks = self._reader.chunks
-        prepared = journal.stage(
-            "text", lambda: prepare(journal, chunks(), self._settings, vocabulary)
-        )
+        prepared = journal.stage("text", lambda: prepare(journal, chunks(), self._settings, known))
         if not prepared["neighbours"] and not self._earlier:
             raise InputError(
-                "no line has two words that reach --min-count, so there are no pairs to learn from. "
+                "no line has two words that reach --min-count, so there are no pairs to learn. "
                 "Put a whole sentence or session on each line, or lower --min-count"
             )
         with contextlib.closing(Vocabulary(journal.store, prepared["vocabulary"])) as vocabulary:
