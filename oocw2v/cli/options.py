@@ -21,6 +21,7 @@ Memory = Annotated[
         metavar="SIZE", help="Peak RAM, such as 512M.  [default: half of what is available]"
     ),
 ]
+Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the first N rows.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 _OPTIONS: dict[str, tuple[type, str, str]] = {

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from oocw2v.cli.options import Json, Memory, ModelPath
+from oocw2v.cli.options import Json, Limit, Memory, ModelPath
 from oocw2v.errors import InputError
 from oocw2v.formats.exporting import WRITERS
 from oocw2v.model import Model
@@ -16,7 +16,6 @@ from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
 
 app = typer.Typer()
-Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the first N rows.")]
 _ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 

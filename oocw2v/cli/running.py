@@ -1,5 +1,6 @@
 """The commands that train."""
 
+import contextlib
 import json
 import signal
 import time
@@ -10,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from oocw2v import calls, progress, system
+from oocw2v.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.cli import wording
+from oocw2v.cli.options import Limit, Memory
 from oocw2v.cli.options import FIXED, LEARNING, RESOURCES, CorpusPaths, Json, ModelPath, taking
 from oocw2v.errors import Stopped
 from oocw2v.journal import Control
@@ -62,6 +65,34 @@ def resume(model: ModelPath, as_json: Json = False, **options: Any) -> None:
     Example: oocw2v resume news.model --memory 2G
     """
     _run(model, options, as_json, lambda job: job.resume())
+
+
+@app.command("import")
+def import_(
+    model: ModelPath,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Vectors, compressed or not.")],
+    limit: Limit = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="txt|bin|glove", help="[default: detected]")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model.")] = False,
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Make a model from word2vec text or binary, GloVe text or fastText .vec.
+
+    Example: oocw2v import wiki.model wiki.vec.gz --limit 500000
+    """
+    Budget(memory).require(LEAST_TO_TRAIN, "to import")
+    from oocw2v.formats.importing import import_vectors  # brings in the compiler
+
+    store, control = Store(model), Control(progress.for_user(True))
+    with contextlib.closing(control.progress):
+        import_vectors(store, file, control, format, limit, overwrite)
+    facts = describe(store)
+    control.progress.say(f"{model}: {facts['words']:,} words, dim {facts['dim']}")
+    if as_json:
+        print(json.dumps(facts))
 
 
 def _paths(corpus: list[str]) -> list[Path]:

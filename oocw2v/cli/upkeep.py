@@ -8,7 +8,9 @@ import typer
 from oocw2v.budget import LEAST_TO_READ, Budget
 from oocw2v.cli import wording
 from oocw2v.cli.options import Json, Memory, ModelPath
+from oocw2v.query import drift
 from oocw2v.store import upkeep
+from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.directory import Store
 from oocw2v.store.status import describe
 
@@ -57,6 +59,23 @@ def clean(
     Example: oocw2v clean news.model
     """
     _say(upkeep.clean(_store(model, memory), unfinished=unfinished), as_json)
+
+
+@app.command()
+def diff(
+    model: ModelPath,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="Keys in each list.")] = 10,
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Show the keys that the last update added, and those that it moved most.
+
+    Example: oocw2v diff news.model --top 20
+    """
+    store = _store(model, memory)
+    with Snapshot(store) as now, Snapshot(store, 1) as before:
+        facts = drift.difference(now, before, top)
+    print(json.dumps(facts) if as_json else wording.difference(facts))
 
 
 @app.command()

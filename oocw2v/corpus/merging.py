@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oocw2v.arrays import Array, spans
-from oocw2v.disk import DiskArray
+from oocw2v.disk import DiskArray, Readable
 from oocw2v.journal import Journal
 from oocw2v.store.keys import END
 from oocw2v.store.vocabulary import Index
@@ -107,7 +107,7 @@ class _Level:
         self._log.append(np.array([distinct, *sizes]))
         self._log.append(ids)
 
-    def carry_back(self, rows: DiskArray, out: DiskArray) -> None:
+    def carry_back(self, rows: Readable, out: DiskArray) -> None:
         """Given the row of each merged key, write the row of each input entry."""
         cursor = self._journal.cursor(self.name + "back", group=0, entries=None, log=0, merged=0)
         while cursor["group"] < len(self._groups):
@@ -149,7 +149,7 @@ class Merger:
         self._levels.append(_Level(self._journal, len(self._levels), groups))
         return self._levels[-1].merge()
 
-    def carry_back(self, rows: DiskArray, out: DiskArray) -> None:
+    def carry_back(self, rows: Readable, out: DiskArray) -> None:
         """Given the row of each key of the index, write the row of each input entry."""
         for level in reversed(self._levels):
             first = level is self._levels[0]

@@ -9,9 +9,7 @@ from oocw2v.jit import INT, compiled, helper, reads, writes
 from oocw2v.paging.feed import Layout
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, TableRecord
-from oocw2v.store.tables import Table
-
-LARGEST_VALUE = 1e15  # the squares of a row must still add up in float32
+from oocw2v.store.tables import LARGEST_VALUE, Table
 
 _draw = helper(draws.draw)
 

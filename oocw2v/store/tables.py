@@ -15,6 +15,7 @@ from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, TableRecord
 
 SHARD_BYTES = 16 << 20  # a shard must fit in the smallest budget
+LARGEST_VALUE = 1e15  # the squares of a row must still add up in float32
 
 
 def empty_table(width: int) -> TableRecord:

@@ -58,6 +58,14 @@ def _shown(path: str) -> str:
     return "standard input" if path == "-" else path
 
 
+def open_binary(path: str) -> AbstractContextManager[IO[bytes]]:
+    try:
+        return nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")
+    except OSError as error:
+        kind = NotFoundError if isinstance(error, FileNotFoundError) else InputError
+        raise kind(f"cannot read {path}: {error.strerror}; check the path") from None
+
+
 class TextFile:
     def __init__(self, path: str, settings: Settings) -> None:
         self.name, self._settings = _shown(path), settings

@@ -16,7 +16,7 @@ from oocw2v.corpus.preparing import prepare
 from oocw2v.corpus.reading import BYTES_PER_WORKER, Reader
 from oocw2v.disk import batches, free_bytes
 from oocw2v.errors import InputError, StoreError
-from oocw2v.journal import Journal, State
+from oocw2v.journal import Journal, State, timestamp
 from oocw2v.paging import pagers, sizing
 from oocw2v.paging.shards import Shards
 from oocw2v.settings import Settings
@@ -156,7 +156,7 @@ class Run:
         sources = files.save_array(journal.store, "ledger", new.dtype, len(old) + len(new), records)
         entry = {
             "kind": journal.state["kind"],
-            "date": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "date": timestamp(),
             "settings": dataclasses.asdict(self._settings),
             "data": _names(journal.state),
             "backend": journal.control.backend,
@@ -182,6 +182,11 @@ class Run:
                 for share, loss, examples, tokens, seconds, resident in done["curve"]
             ],
         }
+        if entry["examples"] < min(prepared["tokens"], 100_000) // 2:
+            journal.progress.warn(
+                f"only {entry['examples']:,} examples were trained, so the vectors mean little. "
+                "For a small corpus or vocabulary, pass --sample 0 and more --epochs"
+            )
         arrays = before.get("arrays", {}) | method.finish(cursor["tables"]) | {"ledger": sources}
         generation = Generation(
             settings=before.get("settings", entry["settings"]),

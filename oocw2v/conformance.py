@@ -1,0 +1,176 @@
+"""Checks that every back end must pass. With pytest:
+
+    @pytest.mark.parametrize("check", conformance.checks(MyBackend.methods), ids=str)
+    def test_conformance(check):
+        check(MyBackend())
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oocw2v import backend as contract
+from oocw2v.arrays import Floats
+from oocw2v.backend import Backend, Page, Session, Tally, Task, Windows
+
+__all__ = ["Check", "Mismatch", "checks"]
+
+Tables = Mapping[str, Floats]
+
+
+class Mismatch(AssertionError):
+    """A back end does not do what the contract says."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """A small random page, and tables for it."""
+
+    method: str
+    dim: int = 20
+    window: int = 3
+    negative: int = 5
+    slots: int = 300
+    blocks: int = 3
+    length: int = 120
+    rate: float = 2e-4  # so small that the order of the steps does not matter
+    frozen: bool = False
+    threads: int = 1
+
+    def make(self) -> tuple[Task, Tables, Page]:
+        random = np.random.default_rng(self.dim)
+        shapes = {"input": (self.slots, self.dim), "output": (self.slots + 7, self.dim)}
+        scale = 0.5 * self.dim**-0.25
+        tables = {name: random.normal(0, scale, shape).astype("f4") for name, shape in shapes.items()}
+        frozen = {name: random.random(self.slots * 2 // 3) < 0.5 for name in shapes if self.frozen}
+        sizes = self.dim, self.window, self.negative
+        task = Task(self.method, *sizes, self.threads, 1 / self.slots, shapes)
+        return task, tables, self._windows(random, frozen)
+
+    def _windows(self, random: np.random.Generator, frozen: Any) -> Windows:
+        contexts = random.integers(self.slots, size=(self.blocks, self.length), dtype=np.int32)
+        contexts[random.random(contexts.shape) < 0.05] = -1
+        contexts[1:2] = -1  # an empty block
+        return Windows(
+            contexts=contexts,
+            centres=np.where(contexts < 0, -1, self.slots + 6 - contexts).astype(np.int32),
+            margin=min(self.window + 2, self.length // 4),
+            pools=random.integers(7, self.slots + 7, (-(-self.blocks // 2), 50), np.int32),
+            stripe=2,
+            keys=random.integers(2**32, size=self.blocks, dtype=np.uint32),
+            rates=(self.rate * random.uniform(0.5, 1, self.blocks)).astype(np.float32),
+            keep=random.uniform(0.3, 1, self.slots // 2).astype(np.float32),
+            frozen=frozen,
+        )
+
+
+def _expect(holds: object, what: str) -> None:
+    if not holds:
+        raise Mismatch(what)
+
+
+def _read(session: Session, tables: Tables) -> Tables:
+    out = {name: np.empty_like(values) for name, values in tables.items()}
+    for name, values in out.items():
+        session.get(name, np.arange(len(values), dtype=np.int32), values)
+    return out
+
+
+def trained(backend: Backend, example: Example, times: int = 1) -> tuple[Tables, list[Tally]]:
+    task, tables, page = example.make()
+    with contextlib.closing(backend.open(task)) as session:
+        for name, values in tables.items():
+            session.put(name, np.arange(len(values), dtype=np.int32), values)
+        tallies = [session.train(page) for _ in range(times)]
+        return _read(session, tables), tallies
+
+
+def matches_the_reference(backend: Backend, example: Example) -> None:
+    """The same examples, the same loss, and to first order the same change in every row."""
+    before = example.make()[1]
+    ours, (tally,) = trained(backend, example)
+    expected, (wanted,) = trained(contract.load("numpy", example.method), example)
+    _expect(tally.tokens == wanted.tokens, f"{tally.tokens} tokens, not {wanted.tokens}")
+    _expect(tally.examples == wanted.examples, f"{tally.examples} examples, not {wanted.examples}")
+    _expect(abs(tally.loss / wanted.loss - 1) < 2e-3, f"a loss of {tally.loss}, not {wanted.loss}")
+    for name, start in before.items():
+        change = np.linalg.norm(expected[name] - start, axis=1)
+        error = np.linalg.norm(ours[name] - expected[name], axis=1)
+        _expect(not error[change == 0].any(), f"{name} rows changed that must not")
+        wrong = np.flatnonzero(~(error <= 0.03 * (change + np.median(change[change > 0]))))
+        _expect(not len(wrong), f"{name} slots {wrong[:5].tolist()} differ from the reference")
+
+
+def learns(backend: Backend, example: Example) -> None:
+    """At a real learning rate the loss falls about as far as the reference's does."""
+    tables, tallies = trained(backend, example, 12)
+    wanted = trained(contract.load("numpy", example.method), example, 12)[1]
+    _expect(all(np.abs(values).max() < 50 for values in tables.values()), "vectors blew up")
+    fall, enough = tallies[0].loss - tallies[-1].loss, wanted[0].loss - wanted[-1].loss
+    close = tallies[-1].loss < 1.25 * wanted[-1].loss or fall > 0.9 * enough > 0
+    _expect(close, f"the loss came to {tallies[-1].loss:.1f}, not about {wanted[-1].loss:.1f}")
+
+
+def moves_rows_while_training(backend: Backend, example: Example) -> None:
+    """Scattered slots, from and to rows that lie apart, on a thread for each table."""
+    task, tables, page = example.make()
+    extra = 500
+    shapes = {name: (slots + extra, width) for name, (slots, width) in task.shapes.items()}
+
+    def move(name: str) -> bool:
+        random, (slots, width) = np.random.default_rng(0), task.shapes[name]
+        chosen = (slots + random.permutation(extra)[:321]).astype(np.int32)
+        given, got = random.random((321, width + 2), np.float32), np.zeros((321, width + 3), "f4")
+        session.put(name, chosen, given[:, 2:])
+        session.put(name, chosen[:0], given[:0, 2:])
+        session.get(name, chosen[::-1].copy(), got[:, 2:-1])
+        return np.array_equal(got[::-1, 2:-1], given[:, 2:]) and not got[:, [0, 1, -1]].any()
+
+    with contextlib.closing(backend.open(dataclasses.replace(task, shapes=shapes))) as session:
+        for name, values in tables.items():
+            session.put(name, np.arange(len(values), dtype=np.int32), values)
+        with ThreadPoolExecutor(len(tables)) as pool:
+            moved = pool.map(move, tables)
+            session.train(page)
+            _expect(all(moved), "rows did not come back as they were put")
+
+
+@dataclass(frozen=True)
+class Check:
+    """Call it with a back end; it raises `Mismatch`."""
+
+    name: str
+    run: Callable[[Backend, Example], None]
+    example: Example
+
+    def __call__(self, backend: Backend) -> None:
+        self.run(backend, self.example)
+
+    def __str__(self) -> str:
+        return f"{self.example.method}-{self.name}"
+
+
+_CHECKS: dict[str, tuple[Callable[[Backend, Example], None], dict[str, Any]]] = {
+    "plain": (matches_the_reference, {}),
+    "frozen": (matches_the_reference, {"frozen": True}),
+    "dim-1": (matches_the_reference, {"dim": 1, "window": 1, "negative": 1}),
+    "dim-100": (matches_the_reference, {"dim": 100, "window": 5, "blocks": 5, "length": 300}),
+    "wide": (matches_the_reference, {"dim": 333, "window": 25, "negative": 15, "rate": 1e-5}),
+    "repeats": (matches_the_reference, {"slots": 4, "length": 60, "rate": 1e-5}),
+    "learns": (learns, {"rate": 0.05, "slots": 60, "threads": 2}),
+    "four-keys": (learns, {"rate": 0.04, "slots": 4, "window": 25, "length": 60}),
+    "put-get": (moves_rows_while_training, {}),
+}
+
+
+def checks(methods: Iterable[str]) -> list[Check]:
+    return [
+        Check(name, run, Example(method, **changes))
+        for method in sorted(methods)
+        for name, (run, changes) in _CHECKS.items()
+    ]

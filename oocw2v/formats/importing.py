@@ -1,0 +1,171 @@
+"""Make a model from a vector file, in a fixed amount of memory."""
+
+import contextlib
+import dataclasses
+import itertools
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+
+from oocw2v.arrays import Array, spans
+from oocw2v.corpus import chunks
+from oocw2v.corpus.admission import ROWS_AT_ONCE
+from oocw2v.corpus.merging import Merger
+from oocw2v.disk import Computed, DiskArray, Workspace, batches
+from oocw2v.errors import Error, InputError, NotFoundError, SettingsError
+from oocw2v.formats.reading import FORMATS, Row, VectorFile
+from oocw2v.journal import Control, Journal, timestamp
+from oocw2v.settings import Resources, Settings
+from oocw2v.store.directory import Store
+from oocw2v.store.keys import END, key_bounds, pick_keys
+from oocw2v.store.records import FileRecord, Generation, TableRecord
+from oocw2v.store.tables import Table, empty_table
+from oocw2v.store.vocabulary import Index, save_vocabulary
+from oocw2v.text import containers, sniffing
+from oocw2v.text.rules import LONGEST_TOKEN
+from oocw2v.text.sources import Piece, open_binary
+
+BATCH_BYTES = 8 << 20
+WARNINGS = 5
+
+
+def import_vectors(
+    store: Store, path: Path, control: Control, format: str | None, limit: int | None, overwrite: bool
+) -> None:
+    if format not in (None, *FORMATS):
+        raise SettingsError(f"--format takes {', '.join(FORMATS)}, not {format!r}")
+    with open_binary(str(path)) as raw, store.writer(create=True):
+        if not overwrite and (store.generations() or store.checkpoint()):
+            raise SettingsError(f"{store.path} holds a model; choose another directory, or --overwrite")
+        try:
+            files = containers.members(str(path), raw)
+            file = VectorFile(next(files, None) or _no_file(path), format)
+            store.drop_checkpoint()
+            # An import is quick to repeat, so its journal never comes due.
+            resources = dataclasses.replace(Resources.chosen({}), checkpoint_every=np.inf)
+            journal = Journal(store, {}, resources, control)
+            try:
+                generation = _Import(journal, file).run(limit)
+                if not limit and (other := next(files, None)):
+                    raise InputError(f"{path} also holds {other.name}; unpack the file to import")
+                store.publish(secrets.token_hex(8), generation)
+            finally:
+                journal.work.close()
+                store.drop_checkpoint()
+        finally:
+            with contextlib.suppress(Error):
+                store.remove_if_empty()
+
+
+def _no_file(path: Path) -> NoReturn:
+    raise NotFoundError(f"{path} holds no file")
+
+
+class _Import:
+    def __init__(self, journal: Journal, file: VectorFile) -> None:
+        self._journal, self._file, self._work = journal, file, journal.work
+        self._chunks = chunks.Chunks(journal.work, [])
+        self._vectors = journal.work.array("vectors", ("<f4", (file.dim,)))
+        self._mended = 0
+
+    def run(self, limit: int | None) -> Generation:
+        journal, work = self._journal, self._work
+        self._read(limit)
+        merger = Merger(journal, self._chunks.dictionaries(), None)
+        words = len(merger.index.counts)
+        numbers = Computed(np.dtype("<i4"), words, lambda *span: np.arange(*span, dtype=np.int32))
+        merger.carry_back(numbers, places := work.array("places", "<i4"))
+        keys, order = work.array("keys", "u1"), work.array("order", "<i4")
+        table = self._save_table(words, self._first_mentions(words, places, keys, order))
+        if repeats := len(self._vectors) - words:
+            journal.progress.warn(f"{repeats:,} repeated keys; each keeps its first vector")
+        zeros = Computed(np.dtype("<i8"), words, lambda start, stop: np.zeros(stop - start, "<i8"))
+        (counts := work.array("counts", "<i8")).extend(zeros)
+        index = Index(merger.index.keys, counts, _inverse(order, work))
+        settings = dataclasses.asdict(Settings(dim=self._file.dim, tokenizer=self._tokenizer(keys)))
+        entry = {"kind": "import", "date": timestamp(), "settings": settings, "data": self._file.name}
+        entry |= {"tokens": 0, "words": words, "added": words, "seconds": journal.seconds()}
+        return Generation(
+            settings=settings,
+            words=words,
+            tokens=0,
+            vocabulary=save_vocabulary(journal.store, work, keys, counts, index),
+            tables={"input": table},
+            vectors="input",
+            arrays={},
+            history=[entry],
+        )
+
+    def _read(self, limit: int | None) -> None:
+        rows, size = self._file.rows(limit), BATCH_BYTES // (4 * self._file.dim + 1000) + 1
+        while batch := list(itertools.islice(rows, size)):
+            keys = b"".join(self._key(row) + END for row in batch)
+            self._chunks.append(chunks.count([Piece(keys, tokenized=True)], "whitespace"))
+            self._vectors.append(np.array([vector for _, _, vector in batch]))
+            total = limit or self._file.promised
+            self._journal.progress.update("reading", total and min(1, len(self._vectors) / total))
+
+    def _key(self, row: Row) -> bytes:
+        """word2vec.c cuts long keys inside a character. Escapes keep such keys apart."""
+        where, key, _ = row
+        if key.isascii() or (mended := key.decode(errors="backslashreplace").encode()) == key:
+            return key
+        if len(mended) > LONGEST_TOKEN:
+            raise InputError(f"{self._file.name}, {where}: the key is long and is not UTF-8")
+        self._mended += 1
+        if self._mended <= WARNINGS:
+            self._journal.progress.warn(
+                f"{self._file.name}, {where}: the key is not UTF-8, and is kept as {mended.decode()}"
+                + " (any more such keys are kept likewise)" * (self._mended == WARNINGS)
+            )
+        return mended
+
+    def _first_mentions(
+        self, words: int, places: DiskArray, keys: DiskArray, order: DiskArray
+    ) -> Iterator[Array]:
+        """The vectors of each key's first row. Fills `keys`, and `order` with their index places."""
+        seen = np.zeros(words // 8 + 1, np.uint8)
+        for record in self._chunks.records():
+            ids = self._chunks.ids.read(*record["ids"])
+            place = places.read(*record["counts"])[ids]
+            first = np.sort(np.unique(ids, return_index=True)[1])
+            first = first[seen[place[first] >> 3] >> (place[first] & 7) & 1 == 0]
+            np.bitwise_or.at(seen, place[first] >> 3, (1 << (place[first] & 7)).astype(np.uint8))
+            own = self._chunks.keys.read(*record["keys"]).tobytes()
+            keys.append(pick_keys(own, key_bounds(own), ids[first]))
+            order.append(place[first])
+            yield self._vectors.read(*record["ids"])[first]
+
+    def _save_table(self, words: int, parts: Iterator[Array]) -> TableRecord:
+        record, shards = empty_table(self._file.dim), list[FileRecord]()
+        table, held = Table(self._journal.store, record), np.empty((0, self._file.dim), np.float32)
+        for number, (start, stop) in enumerate(spans(words, record["shard_rows"])):
+            gathered = [held]
+            while sum(map(len, gathered)) < stop - start:
+                gathered.append(next(parts))
+            rows, held = np.split(np.concatenate(gathered), [stop - start])
+            shards.append(table.save_shard("input", number, rows))
+            self._journal.progress.update("saving", stop / words)
+        return TableRecord(**record | {"rows": words, "shards": shards})
+
+    @staticmethod
+    def _tokenizer(keys: DiskArray) -> str:
+        """The tokeniser that would write such keys, for look-ups and for later updates."""
+        sample = keys.read_bytes(0, min(len(keys), 1 << 18)).split(END)[:-1]
+        words = [key.decode() for key in sample]
+        odd = sum(word != word.lower() or not word.replace("'", "").replace("_", "").isalnum() for word in words)
+        return "whitespace" if odd > 0.1 * len(words) else "words"
+
+
+def _inverse(order: DiskArray, work: Workspace) -> DiskArray:
+    inverse = work.array("inverse", "<i4")
+    for low, high in spans(len(order), ROWS_AT_ONCE):
+        rows = np.empty(high - low, np.int32)
+        for first, places in batches(order):
+            inside = np.flatnonzero((low <= places) & (places < high))
+            rows[places[inside] - low] = first + inside
+        inverse.append(rows)
+    return inverse

@@ -1,0 +1,63 @@
+"""Shrinks every buffer, so that a few hundred tokens take the paths that billions do.
+
+Run as a script, it is the command line in that state; SMALL_SLOTS sets `slots`.
+"""
+
+import contextlib
+import os
+from unittest import mock
+
+from oocw2v.paging import sizing
+
+SIZES = {
+    "oocw2v.corpus.admission.ROWS_AT_ONCE": 100,
+    "oocw2v.corpus.merging.BATCH_BYTES": 100,
+    "oocw2v.corpus.merging.FAN_IN": 3,
+    "oocw2v.corpus.merging.LONGEST_TOKEN": 200,
+    "oocw2v.corpus.reading.CHUNK_BYTES": 400,
+    "oocw2v.corpus.shuffling.EXTENT": 2,
+    "oocw2v.corpus.shuffling.HANDS": 3,
+    "oocw2v.corpus.shuffling.WINDOW_ITEMS": 24,
+    "oocw2v.paging.inboxes.BATCH_BYTES": 1000,
+    "oocw2v.paging.inboxes.GROUP": 4,
+    "oocw2v.paging.planner.MOST_PAGES": 9,
+    "oocw2v.paging.planner.ROWS_AT_ONCE": 150,
+    "oocw2v.store.tables.SHARD_BYTES": 2000,
+    "oocw2v.text.sources.PIECE": 150,
+    "oocw2v.training.blocks.BLOCK": 16,
+    "oocw2v.training.blocks.STRIPE": 2,
+    "oocw2v.training.frequencies.ROWS_AT_ONCE": 120,
+    "oocw2v.training.windows.BLOCK": 16,
+    "oocw2v.training.windows.POOL": 2,
+    "oocw2v.training.windows.STRIPE": 2,
+}
+
+
+@contextlib.contextmanager
+def small(slots=0.0, page_stripes=3):
+    """`slots` is the room in each table, in stripes and at least 2; 0 keeps all rows in RAM."""
+
+    def divide(feed, *_):
+        if not slots:
+            return sizing.Sizes(dict.fromkeys(feed.layouts, feed.rows), page_stripes, None)
+        needs = {name: layout.stripe_rows for name, layout in feed.layouts.items()}
+        room = {name: int(need * slots) for name, need in needs.items()}
+        pages = {name: max(need, room[name] // 3) for name, need in needs.items()}
+        return sizing.Sizes(room, page_stripes, pages)
+
+    patches = SIZES | {
+        "oocw2v.paging.sizing.divide": divide,
+        "oocw2v.budget.Budget.free": lambda _: 1 << 30,
+        "os.fsync": lambda _: None,  # these tests kill processes, not machines
+    }
+    with contextlib.ExitStack() as stack:
+        for target, value in patches.items():
+            stack.enter_context(mock.patch(target, value))
+        yield
+
+
+if __name__ == "__main__":
+    from oocw2v.cli import main
+
+    with small(float(os.environ.get("SMALL_SLOTS", 0))):
+        main()

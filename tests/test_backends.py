@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from oocw2v import backend, conformance
+from oocw2v_numba import NumbaBackend
+from oocw2v_numpy.windows import loss_and_gradients, windows
+
+
+@pytest.mark.parametrize("name", ["numba", "numpy"])
+@pytest.mark.parametrize("check", conformance.checks(NumbaBackend.methods), ids=str)
+def test_conformance(name, check):
+    check(backend.load(name, check.example.method))
+
+
+def test_the_kernel_for_narrow_vectors_conforms():
+    script = """
+from oocw2v import conformance
+import oocw2v_numba
+assert oocw2v_numba.session.LANES == 8
+for check in conformance.checks(oocw2v_numba.NumbaBackend.methods):
+    if check.name in ("plain", "frozen", "repeats"):
+        check(oocw2v_numba.NumbaBackend())
+"""
+    env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    subprocess.run([sys.executable, "-c", script], env=env, check=True)
+
+
+def test_the_reference_gradients_equal_finite_differences():
+    values = np.random.default_rng(0).normal(size=(5, 7))
+    _, by_hidden, by_outputs = loss_and_gradients(values[0], values[1:])
+    for place, gradient in np.ndenumerate(np.vstack([by_hidden, by_outputs])):
+        step = np.zeros_like(values)
+        step[place] = 1e-6
+        above, below = (loss_and_gradients(v[0], v[1:])[0] for v in (values + step, values - step))
+        assert (above - below) / 2e-6 == pytest.approx(gradient, abs=1e-6)
+
+
+def test_no_negative_is_its_own_centre():
+    task, _, page = conformance.Example("skipgram", slots=4).make()
+    drawn = list(windows(task, page, 0))
+    assert all(centre not in negatives for centre, *negatives in (each.outputs for each in drawn))
+    assert {len(each.outputs) for each in drawn} > {1 + task.negative}
+
+
+def test_a_row_past_2_to_the_32_floats_is_the_only_one_to_change():
+    slots, far = 2**32 // 112 + 100, 2**32 // 112 + 50  # untouched, the tables take no memory
+    task, _, page = conformance.Example("skipgram", dim=100, slots=4, rate=0.1).make()
+    shifted = {
+        name: np.where(ids < 0, -1, ids + far).astype(np.int32)
+        for name, ids in vars(page).items()
+        if name in ("contexts", "centres", "pools")
+    }
+    try:
+        shapes = dict.fromkeys(task.shapes, (slots, 100))
+        session = NumbaBackend().open(backend.Task(**vars(task) | {"shapes": shapes}))
+    except MemoryError:
+        pytest.skip("this machine will not reserve 17 GB of addresses")
+    watched = np.r_[0:100, far - 10 : far + 20].astype(np.int32)
+    values = np.full((len(watched), 100), 0.1, np.float32)
+    for table in shapes:
+        session.put(table, watched, values)
+    session.train(backend.Windows(**vars(page) | shifted))
+    session.get("input", watched, values)
+    session.close()
+    assert watched[(values != np.float32(0.1)).any(axis=1)].tolist() == list(range(far, far + 4))

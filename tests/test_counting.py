@@ -1,0 +1,92 @@
+import bz2
+import gzip
+import itertools
+import lzma
+import resource
+from collections import Counter
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import oocw2v
+from helpers import QUICK, cli, counts_of, flags, last_run, random_sentences, write_text
+from oocw2v.text import dictionary
+from small import small
+
+tokens = st.text(st.characters(codec="utf-8"), min_size=1, max_size=5) | st.sampled_from("abc")
+sentences = st.lists(st.lists(tokens, max_size=30), max_size=60)
+
+
+@given(sentences, st.integers(1, 3), st.none() | st.integers(1, 20))
+def test_counts_and_row_order_equal_a_counter(fresh, corpus, min_count, max_vocab):
+    corpus = [*corpus, ["a"] * 99]
+    ranked = sorted(Counter(itertools.chain(*corpus)).items(), key=lambda kv: (-kv[1], kv[0]))
+    expected = [item for item in ranked if item[1] >= min_count][:max_vocab]
+    with small():
+        model = oocw2v.train(fresh(), corpus, **QUICK | {"min_count": min_count}, max_vocab=max_vocab)
+    assert list(counts_of(model).items()) == expected
+    assert [model.index(key) for key, _ in expected] == list(range(len(expected)))
+    assert [model.key(row) for row in range(len(model))] == list(model)
+
+
+@given(st.lists(st.binary(min_size=1, max_size=4).filter(lambda key: max(key) < 0xFE), max_size=300))
+def test_a_dictionary_numbers_keys_by_rank(keys):
+    numbered = dictionary.number(b"".join(key + b"\xff" for key in keys))
+    distinct = numbered.keys.split(b"\xff")[:-1]
+    assert distinct == sorted(set(keys))
+    assert [distinct[each] for each in numbered.ids] == keys
+
+
+def test_a_rare_word_survives_millions_of_one_offs(tmp_path):
+    lines = (f"once{i} once{i}b once{i}c{' yew yew' * (i % 1000 == 0)}\n" for i in range(1_000_000))
+    (text := tmp_path / "text").write_text("".join(lines))
+    model = oocw2v.train(tmp_path / "m", text, **QUICK, max_vocab=100, memory="320M")
+    assert (len(model), model.key(0), model.count("yew")) == (100, "yew", 2000)
+    assert list(model)[1:] == sorted(f"once{i}{s}" for i in range(10**6) for s in ("", "b", "c"))[:99]
+
+
+def test_hundreds_of_chunks_and_shards_need_few_open_files(tmp_path):
+    corpus = random_sentences(30_000, 20_000)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (64, limits[1]))
+    try:
+        with small(slots=30, page_stripes=50):
+            model = oocw2v.train(tmp_path / "m", corpus, **QUICK)
+        assert counts_of(model) == Counter(itertools.chain(*corpus))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_compression_is_found_by_the_bytes(tmp_path, compress):
+    (text := tmp_path / "plain.txt").write_bytes(whole := compress(b"Oak elm\nelm yew\n" * 999))
+    assert counts_of(oocw2v.train(tmp_path / "m", text, **QUICK)) == {"elm": 1998, "oak": 999, "yew": 999}
+    text.write_bytes(whole[:-9])
+    with pytest.raises(oocw2v.Error, match=r"plain\.txt is cut short"):
+        oocw2v.train(tmp_path / "cut", text, **QUICK)
+
+
+def test_ids_stay_as_they_are(tmp_path):
+    ids = ["007", "7", "9007199254740993"]
+    cli("train", tmp_path / "m", write_text(tmp_path / "ids", [ids] * 9), *flags())
+    assert cli("vocab", tmp_path / "m").stdout == "".join(f"{key}\t9\n" for key in ids)
+    model = oocw2v.train(tmp_path / "n", [["007", 7, np.int64(9007199254740993)]] * 9, **QUICK)
+    assert list(model) == ids
+
+
+def test_every_token_is_accounted_for(tmp_path):
+    corpus = random_sentences(20_000, 5000)
+    oocw2v.train(tmp_path / "m", corpus, **QUICK | {"min_count": 3})
+    run, counts = last_run(tmp_path / "m"), Counter(itertools.chain(*corpus))
+    assert run["tokens"] == 20_000
+    assert run["under_min_count"] == sum(count for count in counts.values() if count < 3)
+    assert run["trained"] + run["subsampled"] == 2 * (20_000 - run["under_min_count"])
+
+
+def test_the_vocabulary_is_ordinary_hdf5(topical_path, topical):
+    with h5py.File(next(topical_path.glob("data/*.h5"))) as file:
+        keys = file["keys/bytes"][:].tobytes().split(b"\xff")[:-1]
+        assert dict(zip(map(bytes.decode, keys), file["counts"][:], strict=True)) == counts_of(topical)
