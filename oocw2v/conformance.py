@@ -1,8 +1,8 @@
 """Checks that every back end must pass. With pytest:
 
-    @pytest.mark.parametrize("check", conformance.checks(MyBackend.methods), ids=str)
-    def test_conformance(check):
-        check(MyBackend())
+@pytest.mark.parametrize("check", conformance.checks(MyBackend.methods), ids=str)
+def test_conformance(check):
+    check(MyBackend())
 """
 
 import contextlib
@@ -46,7 +46,9 @@ class Example:
         random = np.random.default_rng(self.dim)
         shapes = {"input": (self.slots, self.dim), "output": (self.slots + 7, self.dim)}
         scale = 0.5 * self.dim**-0.25
-        tables = {name: random.normal(0, scale, shape).astype("f4") for name, shape in shapes.items()}
+        tables = {
+            name: random.normal(0, scale, shape).astype("f4") for name, shape in shapes.items()
+        }
         frozen = {name: random.random(self.slots * 2 // 3) < 0.5 for name in shapes if self.frozen}
         sizes = self.dim, self.window, self.negative
         task = Task(self.method, *sizes, self.threads, 1 / self.slots, shapes)

@@ -141,6 +141,8 @@ class DiskArray:
         return os.pread(self.descriptor, (stop - start) * size, self.offset + start * size)
 
     def write(self, start: int, values: Array | bytes) -> None:
+        if not len(values):
+            return
         if isinstance(values, np.ndarray):
             values = values.astype(self.dtype.base, copy=False)
         with writing(self.path):

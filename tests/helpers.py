@@ -1,3 +1,4 @@
+import hashlib
 import subprocess
 import sys
 
@@ -30,7 +31,9 @@ def cli(*arguments, status=0, **process):
 
 
 def random_sentences(tokens, keys, seed=0, length=10):
-    ids = (keys ** np.random.default_rng(seed).random((tokens // length, length)) ** 0.5).astype(int)
+    ids = (keys ** np.random.default_rng(seed).random((tokens // length, length)) ** 0.5).astype(
+        int
+    )
     return [[f"w{each}" for each in row] for row in ids.tolist()]
 
 
@@ -71,7 +74,7 @@ def bits(path):
         vocabulary = model.vocabulary
         arrays = [table.read(0, len(table)) for table in tables]
         arrays += [vocabulary.counts.read(), vocabulary.keys.blob.read()]
-        return [array.tobytes() for array in arrays], model.generation["tokens"]
+        return [hashlib.sha1(array).hexdigest() for array in arrays], model.generation["tokens"]
 
 
 def last_run(path):

@@ -26,13 +26,17 @@ def test_counts_and_row_order_equal_a_counter(fresh, corpus, min_count, max_voca
     ranked = sorted(Counter(itertools.chain(*corpus)).items(), key=lambda kv: (-kv[1], kv[0]))
     expected = [item for item in ranked if item[1] >= min_count][:max_vocab]
     with small():
-        model = oocw2v.train(fresh(), corpus, **QUICK | {"min_count": min_count}, max_vocab=max_vocab)
+        model = oocw2v.train(
+            fresh(), corpus, **QUICK | {"min_count": min_count}, max_vocab=max_vocab
+        )
     assert list(counts_of(model).items()) == expected
     assert [model.index(key) for key, _ in expected] == list(range(len(expected)))
     assert [model.key(row) for row in range(len(model))] == list(model)
 
 
-@given(st.lists(st.binary(min_size=1, max_size=4).filter(lambda key: max(key) < 0xFE), max_size=300))
+@given(
+    st.lists(st.binary(min_size=1, max_size=4).filter(lambda key: max(key) < 0xFE), max_size=300)
+)
 def test_a_dictionary_numbers_keys_by_rank(keys):
     numbered = dictionary.number(b"".join(key + b"\xff" for key in keys))
     distinct = numbered.keys.split(b"\xff")[:-1]
@@ -45,7 +49,9 @@ def test_a_rare_word_survives_millions_of_one_offs(tmp_path):
     (text := tmp_path / "text").write_text("".join(lines))
     model = oocw2v.train(tmp_path / "m", text, **QUICK, max_vocab=100, memory="320M")
     assert (len(model), model.key(0), model.count("yew")) == (100, "yew", 2000)
-    assert list(model)[1:] == sorted(f"once{i}{s}" for i in range(10**6) for s in ("", "b", "c"))[:99]
+    assert (
+        list(model)[1:] == sorted(f"once{i}{s}" for i in range(10**6) for s in ("", "b", "c"))[:99]
+    )
 
 
 def test_hundreds_of_chunks_and_shards_need_few_open_files(tmp_path):
@@ -63,7 +69,11 @@ def test_hundreds_of_chunks_and_shards_need_few_open_files(tmp_path):
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
 def test_compression_is_found_by_the_bytes(tmp_path, compress):
     (text := tmp_path / "plain.txt").write_bytes(whole := compress(b"Oak elm\nelm yew\n" * 999))
-    assert counts_of(oocw2v.train(tmp_path / "m", text, **QUICK)) == {"elm": 1998, "oak": 999, "yew": 999}
+    assert counts_of(oocw2v.train(tmp_path / "m", text, **QUICK)) == {
+        "elm": 1998,
+        "oak": 999,
+        "yew": 999,
+    }
     text.write_bytes(whole[:-9])
     with pytest.raises(oocw2v.Error, match=r"plain\.txt is cut short"):
         oocw2v.train(tmp_path / "cut", text, **QUICK)
@@ -89,4 +99,6 @@ def test_every_token_is_accounted_for(tmp_path):
 def test_the_vocabulary_is_ordinary_hdf5(topical_path, topical):
     with h5py.File(next(topical_path.glob("data/*.h5"))) as file:
         keys = file["keys/bytes"][:].tobytes().split(b"\xff")[:-1]
-        assert dict(zip(map(bytes.decode, keys), file["counts"][:], strict=True)) == counts_of(topical)
+        assert dict(zip(map(bytes.decode, keys), file["counts"][:], strict=True)) == counts_of(
+            topical
+        )

@@ -57,7 +57,11 @@ def unbroken(tmp_path_factory):
     return bits(path)
 
 
-@given(st.lists(st.tuples(st.integers(1, 25), st.sampled_from([0, 2, 3, 8]), st.booleans()), min_size=1))
+@given(
+    st.lists(
+        st.tuples(st.integers(1, 25), st.sampled_from([0, 2, 3, 8]), st.booleans()), min_size=1
+    )
+)
 def test_stops_budgets_moves_and_scratch_change_no_bit(fresh, unbroken, jobs):
     path, scratch = fresh(), fresh()
     for steps, slots, on_scratch in itertools.chain(jobs * 5, [(10**9, 2, False)]):
@@ -76,7 +80,8 @@ def test_a_stop_at_every_step_still_ends(tmp_path, unbroken, slots):
     with small(slots):
         with stopping_after(1):
             oocw2v.train(path, text, **QUICK)
-        for stops in range(999):
+        for stops in itertools.count():
+            assert stops < 999
             with stopping_after(1):
                 resume(path)
             if finished(path):
@@ -180,7 +185,11 @@ def test_max_time_then_resume_on_another_back_end(tmp_path):
 def test_a_file_size_limit_spares_the_good_model(tmp_path, topical_text):
     oocw2v.train(path := tmp_path / "m", CORPUS, **QUICK)
     good, command = bits(path), ["train", path, topical_text, *flags(), "--overwrite"]
-    done = cli(*command, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)))
+    done = cli(
+        *command,
+        status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)),
+    )
     assert "File too large" in done.stderr and bits(path) == good
     cli("resume", path)
     assert "t0_0" in oocw2v.open(path)
@@ -202,7 +211,11 @@ def test_other_data_or_settings_are_refused(tmp_path):
         with small(), stopping_after(steps):
             oocw2v.train(path, shutil.copy(text, tmp_path / f"copy{steps}"), **QUICK)
         before = contents(path)
-        for corpus, changes in ((other, {}), (text, {"seed": 2}), *[([text, text], {})] * (steps > 2)):
+        for corpus, changes in (
+            (other, {}),
+            (text, {"seed": 2}),
+            *[([text, text], {})] * (steps > 2),
+        ):
             with small(), pytest.raises(oocw2v.Error, match=r"other (data|settings).*--overwrite"):
                 oocw2v.train(path, corpus, **QUICK | changes)
         assert before.items() <= contents(path).items()

@@ -8,8 +8,17 @@ from hypothesis import strategies as st
 
 import oocw2v
 from helpers import (
-    QUICK, bits, cli, contents, flags, knows_topics, last_run, random_sentences,
-    topical_sentences, vectors_of, write_text,
+    QUICK,
+    bits,
+    cli,
+    contents,
+    flags,
+    knows_topics,
+    last_run,
+    random_sentences,
+    topical_sentences,
+    vectors_of,
+    write_text,
 )
 from oocw2v.training import windows
 from oocw2v_numba.session import NumbaSession
@@ -20,7 +29,9 @@ from small import small
 def pages(monkeypatch):
     """Every page that the numba back end is given."""
     seen, train = [], NumbaSession.train
-    monkeypatch.setattr(NumbaSession, "train", lambda self, page: seen.append(page) or train(self, page))
+    monkeypatch.setattr(
+        NumbaSession, "train", lambda self, page: seen.append(page) or train(self, page)
+    )
     return seen
 
 
@@ -51,7 +62,9 @@ def test_a_real_budget_pages_and_gives_the_same_bits(tmp_path):
     text = write_text(tmp_path / "text", random_sentences(400_000, 1_000_000))
     for name, hash_seed in (("320M", "1"), ("4G", "2")):
         options = [*flags(dim=100, window=5, memory=name), "--json"]
-        done = cli("train", tmp_path / name, text, *options, env=os.environ | {"PYTHONHASHSEED": hash_seed})
+        done = cli(
+            "train", tmp_path / name, text, *options, env=os.environ | {"PYTHONHASHSEED": hash_seed}
+        )
         assert (json.loads(done.stdout)["pages"] > 4) == (name == "320M")
     assert bits(tmp_path / "320M") == bits(tmp_path / "4G")
 
@@ -140,7 +153,9 @@ def test_iterators_and_standard_input_train_like_a_list(tmp_path):
     for name, data in (("list", corpus), ("map", map(list, corpus)), ("nested", map(iter, corpus))):
         oocw2v.train(tmp_path / name, data, **QUICK, sample=0)
     cli("train", tmp_path / "piped", "-", *flags(sample=0), input="oak elm\n" * 20)
-    assert all(bits(tmp_path / name) == bits(tmp_path / "list") for name in ("map", "nested", "piped"))
+    assert all(
+        bits(tmp_path / name) == bits(tmp_path / "list") for name in ("map", "nested", "piped")
+    )
 
 
 def test_a_run_that_trains_next_to_nothing_says_so(tmp_path, caplog):

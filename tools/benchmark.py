@@ -72,7 +72,11 @@ def main() -> None:
         trainers["gensim"] = lambda out: run_gensim(args, out)
     for peer in args.peer:
         trainers[Path(peer).name] = lambda out, peer=peer: run_peer(args, peer, out)
-    print("| Trainer | Seconds | Peak MiB | Time ratio | Memory ratio | Quality |\n" + "|---" * 6 + "|")
+    print(
+        "| Trainer | Seconds | Peak MiB | Time ratio | Memory ratio | Quality |\n"
+        + "|---" * 6
+        + "|"
+    )
     first = None
     with tempfile.TemporaryDirectory(dir=args.work) as folder:
         for name, train in trainers.items():

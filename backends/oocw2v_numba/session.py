@@ -53,8 +53,6 @@ class NumbaSession:
             for name, (slots, width) in task.shapes.items()
         }
         self._kernel = windows.kernel(LANES, padded(task.dim), task.negative, REVISION)
-        # Summing many updates to one row overshoots, so tiny vocabularies take small steps.
-        self._batch = int(np.clip(0.5 / task.hottest, 1, MOST_INPUTS))
         self._threads = ThreadPoolExecutor(task.threads, "oocw2v-train")
 
     def put(self, table: str, slots: Ids, values: Floats) -> None:
@@ -75,7 +73,7 @@ class NumbaSession:
         task, length = self._task, page.contexts.shape[1]
         tiles, tile = windows.tiling(task.negative)
         scratch = (
-            np.zeros((7, length + windows.SPARE), np.int64),
+            np.zeros((8, length + windows.SPARE), np.int64),
             np.zeros((3, (length // GROUP + 2) * tiles * tile), np.int64),
             aligned_zeros(3, max(padded(task.dim), MOST_INPUTS * TILE)),
         )
@@ -85,7 +83,7 @@ class NumbaSession:
             page.frozen.get("input", NONE_FROZEN),
             page.frozen.get("output", NONE_FROZEN),
             *(page.contexts, page.centres, page.pools, page.keys, page.rates, page.keep),
-            *(page.margin, page.stripe, task.window, self._batch),
+            *(page.margin, page.stripe, task.window),
         )
         return sum((Tally(*self._kernel(*arguments, *span, *scratch)) for span in queue), Tally())
 

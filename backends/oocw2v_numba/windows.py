@@ -15,7 +15,7 @@ from oocw2v_numba.tiles import MOST_INPUTS, TILE, address, differentiate, prefet
 draw = helper(draws.draw)
 
 # The rows of a thread's scratch array. Each has an entry for every token that survives subsampling.
-POSITION, SENTENCE, INPUT, INPUT_SINK, LOW, HIGH, CENTRE = range(7)
+POSITION, SENTENCE, INPUT, INPUT_SINK, LOW, HIGH, CENTRE, REPEATS = range(8)
 SPARE = 2 * GROUP + MOST_INPUTS  # entries past the last token that may be read
 # The rows of the array that lists each group's outputs: its centres, then its negatives.
 SLOT, OUTPUT, OUTPUT_SINK = range(3)
@@ -58,6 +58,19 @@ def draw_windows(count: int, length: int, key: int, window: int, kept: Array) ->
 
 
 @helper
+def count_repeats(count: int, rows: Array, repeats: Array) -> None:
+    """`repeats[i]`: how many tokens before i have the row of one of the few just before them."""
+    for i in range(count + 1):
+        repeats[i] = 0
+    for distance in range(1, MOST_INPUTS // 2 + 1):
+        later, marks = rows[distance:count], repeats[distance + 1 :]
+        for i in range(len(later)):
+            marks[i] |= later[i] == rows[i]
+    for i in range(count):
+        repeats[i + 1] += repeats[i]
+
+
+@helper
 def members(kept: Array, centre: int, first: int, count: int) -> Any:
     """A bit for each of the `count` tokens from `first` that is a context of `centre`."""
     low = min(max(kept[LOW, centre] - first, 0), count)
@@ -78,7 +91,7 @@ def kernel(lanes: int, width: int, negative: int, revision: int) -> Callable[...
         *[reads("int32", 2)] * 3,
         reads("uint32"),
         *[reads("float32")] * 2,
-        *[INT] * 6,
+        *[INT] * 5,
         *[writes("int64", 2)] * 2,
         writes("float32", 2),
     )
@@ -96,7 +109,6 @@ def kernel(lanes: int, width: int, negative: int, revision: int) -> Callable[...
         margin: int,
         stripe: int,
         window: int,
-        batch: int,
         first_block: int,
         last_block: int,
         kept: Array,
@@ -122,6 +134,7 @@ def kernel(lanes: int, width: int, negative: int, revision: int) -> Callable[...
                 kept[CENTRE, i] = centres[block, position]
                 begin += position < margin
                 end += position < length - margin
+            count_repeats(count, kept[INPUT], kept[REPEATS])
             for i in range(count, count + SPARE):
                 kept[INPUT, i] = kept[INPUT, 0]
             for i in range(begin, end):
@@ -165,7 +178,10 @@ def kernel(lanes: int, width: int, negative: int, revision: int) -> Callable[...
                             uses2 |= (targets[SLOT, at + k] != kept[CENTRE, centre + 2]) << k
                     first = low
                     while first < high:
-                        n = min(batch, high - first)
+                        n = min(MOST_INPUTS, high - first)
+                        # Summing many updates to the same few rows overshoots.
+                        if 2 * (kept[REPEATS, first + n] - kept[REPEATS, first]) > n:
+                            n = 1
                         near = address(kept, INPUT, first)
                         score(lanes, width, tile, (near, n, rows, scores))
                         masks = (

@@ -13,8 +13,17 @@ import typer
 from oocw2v import calls, progress, system
 from oocw2v.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.cli import wording
-from oocw2v.cli.options import Limit, Memory
-from oocw2v.cli.options import FIXED, LEARNING, RESOURCES, CorpusPaths, Json, ModelPath, taking
+from oocw2v.cli.options import (
+    FIXED,
+    LEARNING,
+    RESOURCES,
+    CorpusPaths,
+    Json,
+    Limit,
+    Memory,
+    ModelPath,
+    taking,
+)
 from oocw2v.errors import Stopped
 from oocw2v.journal import Control
 from oocw2v.store.directory import Store

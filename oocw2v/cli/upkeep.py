@@ -10,8 +10,8 @@ from oocw2v.cli import wording
 from oocw2v.cli.options import Json, Memory, ModelPath
 from oocw2v.query import drift
 from oocw2v.store import upkeep
-from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.directory import Store
+from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.status import describe
 
 app = typer.Typer()

@@ -65,7 +65,9 @@ def difference(facts: dict[str, Any]) -> str:
     lines = [f"{facts['added']:,} keys added"]
     for each in facts["added_keys"]:
         lines.append(f"  {each['key']} (count {each['count']:,}): {', '.join(each['after'])}")
-    lines.append(f"{facts['changed']:,} keys moved, by {facts['mean_distance']:.3f} in cosine on average")
+    lines.append(
+        f"{facts['changed']:,} keys moved, by {facts['mean_distance']:.3f} in cosine on average"
+    )
     for each in facts["moved_keys"]:
         lines.append(f"  {each['key']} ({each['distance']:.3f})")
         lines += [f"    {when + ':':<8}{', '.join(each[when])}" for when in ("before", "after")]

@@ -6,7 +6,7 @@ import itertools
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from oocw2v.store.keys import END, key_bounds, pick_keys
 from oocw2v.store.records import FileRecord, Generation, TableRecord
 from oocw2v.store.tables import Table, empty_table
 from oocw2v.store.vocabulary import Index, save_vocabulary
-from oocw2v.text import containers, sniffing
+from oocw2v.text import containers
 from oocw2v.text.rules import LONGEST_TOKEN
 from oocw2v.text.sources import Piece, open_binary
 
@@ -33,13 +33,20 @@ WARNINGS = 5
 
 
 def import_vectors(
-    store: Store, path: Path, control: Control, format: str | None, limit: int | None, overwrite: bool
+    store: Store,
+    path: Path,
+    control: Control,
+    format: str | None,
+    limit: int | None,
+    overwrite: bool,
 ) -> None:
     if format not in (None, *FORMATS):
         raise SettingsError(f"--format takes {', '.join(FORMATS)}, not {format!r}")
     with open_binary(str(path)) as raw, store.writer(create=True):
         if not overwrite and (store.generations() or store.checkpoint()):
-            raise SettingsError(f"{store.path} holds a model; choose another directory, or --overwrite")
+            raise SettingsError(
+                f"{store.path} holds a model; choose another directory, or --overwrite"
+            )
         try:
             files = containers.members(str(path), raw)
             file = VectorFile(next(files, None) or _no_file(path), format)
@@ -86,8 +93,16 @@ class _Import:
         (counts := work.array("counts", "<i8")).extend(zeros)
         index = Index(merger.index.keys, counts, _inverse(order, work))
         settings = dataclasses.asdict(Settings(dim=self._file.dim, tokenizer=self._tokenizer(keys)))
-        entry = {"kind": "import", "date": timestamp(), "settings": settings, "data": self._file.name}
-        entry |= {"tokens": 0, "words": words, "added": words, "seconds": journal.seconds()}
+        entry: dict[str, Any] = {
+            "kind": "import",
+            "date": timestamp(),
+            "settings": settings,
+            "data": self._file.name,
+            "seconds": journal.seconds(),
+            "tokens": 0,
+            "words": words,
+            "added": words,
+        }
         return Generation(
             settings=settings,
             words=words,
@@ -118,7 +133,7 @@ class _Import:
         self._mended += 1
         if self._mended <= WARNINGS:
             self._journal.progress.warn(
-                f"{self._file.name}, {where}: the key is not UTF-8, and is kept as {mended.decode()}"
+                f"{self._file.name}, {where}: the key is not UTF-8; kept as {mended.decode()}"
                 + " (any more such keys are kept likewise)" * (self._mended == WARNINGS)
             )
         return mended
@@ -126,7 +141,7 @@ class _Import:
     def _first_mentions(
         self, words: int, places: DiskArray, keys: DiskArray, order: DiskArray
     ) -> Iterator[Array]:
-        """The vectors of each key's first row. Fills `keys`, and `order` with their index places."""
+        """Each key's first vector. Fills `keys`, and `order` with their places in the index."""
         seen = np.zeros(words // 8 + 1, np.uint8)
         for record in self._chunks.records():
             ids = self._chunks.ids.read(*record["ids"])
@@ -156,7 +171,10 @@ class _Import:
         """The tokeniser that would write such keys, for look-ups and for later updates."""
         sample = keys.read_bytes(0, min(len(keys), 1 << 18)).split(END)[:-1]
         words = [key.decode() for key in sample]
-        odd = sum(word != word.lower() or not word.replace("'", "").replace("_", "").isalnum() for word in words)
+        odd = sum(
+            word != word.lower() or not word.replace("'", "").replace("_", "").isalnum()
+            for word in words
+        )
         return "whitespace" if odd > 0.1 * len(words) else "words"
 
 

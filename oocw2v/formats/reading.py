@@ -61,13 +61,17 @@ class VectorFile:
                 f"{WIDEST:,} numbers with spaces between them; is it a vector file?"
             )
         like_text = _trailing_numbers(lines[0]) >= min(self.dim, 4) or self._encoding
-        self._binary = format == "bin" or bool(header and not format and not like_text and _not_text(body))
+        self._binary = format == "bin" or bool(
+            header and not format and not like_text and _not_text(body)
+        )
         if self._binary and not header:
             raise InputError(f"{self.name}, line 1: word2vec binary begins with `ROWS DIM`")
 
     def rows(self, limit: int | None) -> Iterator[Row]:
         count = 0
-        for row in itertools.islice(self._binary_rows() if self._binary else self._text_rows(), limit):
+        for row in itertools.islice(
+            self._binary_rows() if self._binary else self._text_rows(), limit
+        ):
             if not (np.abs(row[2]) < LARGEST_VALUE).all():
                 raise InputError(f"{self.name}, {row[0]}: a value is NaN, infinite or over 1e15")
             if len(row[1]) > LONGEST_TOKEN:
@@ -92,9 +96,13 @@ class VectorFile:
             space = buffer.find(b" ", at, at + LONGEST_TOKEN + 4)
             if space < 0 or space + 1 + size > len(buffer):
                 if len(buffer) - at > LONGEST_TOKEN + size + 3:
-                    raise InputError(f"{self.name}, row {number}: no key; is the header's dim right?")
+                    raise InputError(
+                        f"{self.name}, row {number}: no key; is the header's dim right?"
+                    )
                 if buffer[at:].strip():
-                    raise InputError(f"{self._miscounted(number - 1)} (it ends inside row {number})")
+                    raise InputError(
+                        f"{self._miscounted(number - 1)} (it ends inside row {number})"
+                    )
                 return
             key, at = buffer[at:space].lstrip(b"\r\n"), space + 1 + size
             yield f"row {number}", key or b" ", np.frombuffer(buffer, "<f4", self.dim, space + 1)
@@ -103,7 +111,7 @@ class VectorFile:
         # Latin-1 keeps the bytes as they are, while any kind of line end is recognised.
         wide = self._encoding not in (None, "utf-8-sig")
         encoding = self._encoding if wide else "latin-1"
-        text = io.TextIOWrapper(self._file, encoding, "replace")  # type: ignore[type-var]
+        text = io.TextIOWrapper(self._file, encoding, "replace")
         text.read(3 * (self._encoding == "utf-8-sig"))
         skip = self.promised is not None
         for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):
@@ -121,8 +129,10 @@ class VectorFile:
         key, *values = fields
         words = key.split()
         # A key may hold spaces, but not end in something that is written like the values.
-        surplus = len(words) > 1 and _NUMBER.fullmatch(words[-1]) and (
-            not words[-1].isdigit() or not re.search(rb"[.,]", b"".join(values))
+        surplus = (
+            len(words) > 1
+            and _NUMBER.fullmatch(words[-1])
+            and (not words[-1].isdigit() or not re.search(rb"[.,]", b"".join(values)))
         )
         if len(values) == self.dim and not surplus:
             for spelt in (values, (value.replace(b",", b".") for value in values)):

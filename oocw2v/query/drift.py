@@ -16,7 +16,9 @@ BINS = 40  # of cosine distance, from 0 to 1 and over
 def difference(now: Snapshot, before: Snapshot, top: int) -> dict[str, Any]:
     """The commonest added keys, and the keys whose vectors turned furthest."""
     if now.generation["history"][:-1] != before.generation["history"]:
-        raise InputError(f"{now.store.path} was overwritten, not updated; there is nothing to compare")
+        raise InputError(
+            f"{now.store.path} was overwritten, not updated; there is nothing to compare"
+        )
     old, new = before.vectors, now.vectors
     rows, distances = np.zeros(0, np.int64), np.zeros(0, np.float32)
     histogram, total, changed = np.zeros(BINS, np.int64), 0.0, 0
@@ -37,18 +39,28 @@ def difference(now: Snapshot, before: Snapshot, top: int) -> dict[str, Any]:
         "mean_distance": total / max(1, changed),
         "histogram": histogram.tolist(),
         "added_keys": [
-            {"key": now.vocabulary.key(row), "count": int(now.vocabulary.counts.read(row, row + 1)[0]), "after": after}
+            {
+                "key": now.vocabulary.key(row),
+                "count": int(now.vocabulary.counts.read(row, row + 1)[0]),
+                "after": after,
+            }
             for row, after in zip(added.tolist(), neighbours(now, added), strict=True)
         ],
         "moved_keys": [
             {"key": now.vocabulary.key(row), "distance": distance, "before": was, "after": after}
             for row, distance, was, after in zip(
-                rows.tolist(), distances.tolist(), neighbours(before, rows), neighbours(now, rows), strict=True
+                rows.tolist(),
+                distances.tolist(),
+                neighbours(before, rows),
+                neighbours(now, rows),
+                strict=True,
             )
         ],
     }
 
 
 def neighbours(model: Snapshot, rows: Array) -> list[list[str]]:
-    found = Searcher(model.vectors, 0).nearest(model.vectors.gather(rows), NEIGHBOURS, rows[:, None].tolist())
+    found = Searcher(model.vectors, 0).nearest(
+        model.vectors.gather(rows), NEIGHBOURS, rows[:, None].tolist()
+    )
     return [[model.vocabulary.key(row) for row, _ in best] for best in found]

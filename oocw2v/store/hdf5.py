@@ -72,7 +72,8 @@ def read(path: Path) -> dict[str, DiskArray]:
             arrays[name] = DiskArray(path, dtype, len(item), item.id.get_offset() or 0)
 
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        # Given a path, HDF5 would take locks, which clash with the caller's own use of h5py.
+        with path.open("rb") as raw, h5py.File(raw, "r") as file:
             file.visititems(note)
     except (OSError, RuntimeError, KeyError) as error:
         raise StoreError(f"{path} is damaged ({error}); run `oocw2v verify`") from error

@@ -31,8 +31,18 @@ _DECOMPRESSORS: dict[bytes, Any] = {
     rb"\xfd7zXZ\x00": lzma.open,
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
 }
-_PACKED = re.compile(b"|".join([*_DECOMPRESSORS, rb"PK\x03\x04|PK\x05\x06|.{257}ustar(\x00|  \x00)"]), re.S)
-_DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
+_PACKED = re.compile(
+    b"|".join([*_DECOMPRESSORS, rb"PK\x03\x04|PK\x05\x06|.{257}ustar(\x00|  \x00)"]), re.S
+)
+_DAMAGE = (
+    EOFError,
+    OSError,
+    lzma.LZMAError,
+    zlib.error,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
 _OFFICE_MEMBERS = {"[Content_Types].xml", "mimetype"}
 
 
@@ -68,7 +78,9 @@ def _naming_damage(name: str) -> Iterator[None]:
     except Error:
         raise
     except _DAMAGE as error:
-        raise InputError(f"{name} is cut short or damaged ({error}); fetch or copy it again") from None
+        raise InputError(
+            f"{name} is cut short or damaged ({error}); fetch or copy it again"
+        ) from None
 
 
 def is_packed(head: bytes) -> bool:
@@ -87,7 +99,9 @@ def members(name: str, raw: IO[bytes], depth: int = 0, inner: bool = False) -> I
         head = raw.read(HEAD)
         seekable = raw if not depth and raw.seekable() else None
         whole = Member(name, head, io.BufferedReader(_Rejoined(name, head, raw)), inner, seekable)
-        opener = next((each for magic, each in _DECOMPRESSORS.items() if re.match(magic, head)), None)
+        opener = next(
+            (each for magic, each in _DECOMPRESSORS.items() if re.match(magic, head)), None
+        )
         if not is_packed(head):
             yield whole
         elif opener:
@@ -117,7 +131,9 @@ def _zipped(whole: Member, depth: int) -> Iterator[Member]:
                 try:
                     opened = archive.open(entry)
                 except (RuntimeError, NotImplementedError):
-                    raise InputError(f"{name} is encrypted or oddly compressed; unzip it first") from None
+                    raise InputError(
+                        f"{name} is encrypted or oddly compressed; unzip it first"
+                    ) from None
                 with opened:
                     yield from members(name, opened, depth + 1, True)
 

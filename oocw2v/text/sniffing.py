@@ -55,7 +55,9 @@ def wide_encoding(head: bytes) -> str | None:
             continue
         words = "".join(text.split())
         plain = sum(map(str.isascii, text))
-        convincing = plain > len(text) / 2 or len(text) - len(words) > max(most / 2, len(text) / 999)
+        convincing = plain > len(text) / 2 or len(text) - len(words) > max(
+            most / 2, len(text) / 999
+        )
         if convincing and sum(map(str.isprintable, words)) >= 0.98 * len(words):
             best = best or name
     return best

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import datetime
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
