@@ -21,6 +21,7 @@ __all__ = [
     "GROUP",
     "Backend",
     "BackendError",
+    "Cells",
     "Page",
     "Session",
     "Tally",
@@ -62,20 +63,35 @@ class Windows:
     frozen: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
 
 
-Page = Windows
+@dataclass(frozen=True)
+class Cells:
+    """Cells of a symmetric co-occurrence matrix. Each is two examples, one for each direction.
+
+    A row of the "glove" table is `dim + 2` pairs of (as a word, as a context): the AdaGrad sums,
+    the biases, then the vectors' values.
+    """
+
+    pairs: Ids  # each cell's two slots
+    goals: Floats  # each cell's log count, and its weight
+    stripe: int
+    rates: Floats  # the learning rate of each `stripe` cells
+    frozen: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+
+
+Page = Windows | Cells
 
 
 @dataclass(frozen=True)
 class Tally:
     """What a page amounted to."""
 
-    tokens: int = 0  # centres that survived subsampling
+    dropped: int = 0  # centres that subsampling left out
     examples: int = 0  # the terms of the loss: pairs, for skip-gram
     loss: float = 0.0  # summed over the examples, before each one's update
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
-            self.tokens + other.tokens, self.examples + other.examples, self.loss + other.loss
+            self.dropped + other.dropped, self.examples + other.examples, self.loss + other.loss
         )
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from oocw2v import backend as contract
 from oocw2v.arrays import Floats
-from oocw2v.backend import Backend, Page, Session, Tally, Task, Windows
+from oocw2v.backend import Backend, Cells, Page, Session, Tally, Task, Windows
 
 __all__ = ["Check", "Mismatch", "checks"]
 
@@ -45,6 +45,8 @@ class Example:
     def make(self) -> tuple[Task, Tables, Page]:
         random = np.random.default_rng(self.dim)
         shapes = {"input": (self.slots, self.dim), "output": (self.slots + 7, self.dim)}
+        if self.method == "glove":
+            shapes = {"glove": (self.slots, 2 * self.dim + 4)}
         scale = 0.5 * self.dim**-0.25
         tables = {
             name: random.normal(0, scale, shape).astype("f4") for name, shape in shapes.items()
@@ -52,7 +54,20 @@ class Example:
         frozen = {name: random.random(self.slots * 2 // 3) < 0.5 for name in shapes if self.frozen}
         sizes = self.dim, self.window, self.negative
         task = Task(self.method, *sizes, self.threads, 1 / self.slots, shapes)
+        if self.method == "glove":
+            tables["glove"][:, :2] = random.uniform(30, 90, (self.slots, 2))  # the AdaGrad sums
+            return task, tables, self._cells(random, frozen)
         return task, tables, self._windows(random, frozen)
+
+    def _cells(self, random: np.random.Generator, frozen: Any) -> Cells:
+        cells = self.blocks * self.length - 7
+        return Cells(
+            pairs=random.integers(self.slots, size=(cells, 2), dtype=np.int32),
+            goals=random.uniform((-1, 0), (4, 1), (cells, 2)).astype(np.float32),
+            stripe=self.length,
+            rates=(8 * self.rate * random.uniform(0.5, 1, self.blocks)).astype(np.float32),
+            frozen=frozen,
+        )
 
     def _windows(self, random: np.random.Generator, frozen: Any) -> Windows:
         contexts = random.integers(self.slots, size=(self.blocks, self.length), dtype=np.int32)
@@ -97,22 +112,25 @@ def matches_the_reference(backend: Backend, example: Example) -> None:
     before = example.make()[1]
     ours, (tally,) = trained(backend, example)
     expected, (wanted,) = trained(contract.load("numpy", example.method), example)
-    _expect(tally.tokens == wanted.tokens, f"{tally.tokens} tokens, not {wanted.tokens}")
+    _expect(tally.dropped == wanted.dropped, f"{tally.dropped} dropped, not {wanted.dropped}")
     _expect(tally.examples == wanted.examples, f"{tally.examples} examples, not {wanted.examples}")
     _expect(abs(tally.loss / wanted.loss - 1) < 2e-3, f"a loss of {tally.loss}, not {wanted.loss}")
     for name, start in before.items():
-        change = np.linalg.norm(expected[name] - start, axis=1)
-        error = np.linalg.norm(ours[name] - expected[name], axis=1)
-        _expect(not error[change == 0].any(), f"{name} rows changed that must not")
-        wrong = np.flatnonzero(~(error <= 0.03 * (change + np.median(change[change > 0]))))
-        _expect(not len(wrong), f"{name} slots {wrong[:5].tolist()} differ from the reference")
+        # GloVe's AdaGrad sums change far more than its vectors, so they are judged apart.
+        for columns in (slice(2), slice(2, None)) if name == "glove" else (slice(None),):
+            change = np.linalg.norm((expected[name] - start)[:, columns], axis=1)
+            error = np.linalg.norm((ours[name] - expected[name])[:, columns], axis=1)
+            still = (expected[name] == start).all(axis=1)
+            _expect(not error[still].any(), f"{name} rows changed that must not")
+            wrong = np.flatnonzero(~(error <= 0.03 * (change + np.median(change[~still]))))
+            _expect(not len(wrong), f"{name} slots {wrong[:5].tolist()} differ from the reference")
 
 
 def learns(backend: Backend, example: Example) -> None:
     """At a real learning rate the loss falls about as far as the reference's does."""
     tables, tallies = trained(backend, example, 12)
     wanted = trained(contract.load("numpy", example.method), example, 12)[1]
-    _expect(all(np.abs(values).max() < 50 for values in tables.values()), "vectors blew up")
+    _expect(all(np.abs(values[:, 2:]).max() < 50 for values in tables.values()), "vectors blew up")
     fall, enough = tallies[0].loss - tallies[-1].loss, wanted[0].loss - wanted[-1].loss
     close = tallies[-1].loss < 1.25 * wanted[-1].loss or fall > 0.9 * enough > 0
     _expect(close, f"the loss came to {tallies[-1].loss:.1f}, not about {wanted[-1].loss:.1f}")

@@ -11,10 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from oocw2v import system
+from oocw2v.arrays import Array, Floats
 from oocw2v.errors import InputTypeError, SettingsError
 from oocw2v.units import MIB, parse_duration, parse_size
 
-METHODS = ("skipgram",)
+_BY_METHOD: dict[str, dict[str, Any]] = {
+    "skipgram": {},
+    "cbow": {"lr": 0.08},
+    "glove": {"lr": 0.1, "window": 10, "epochs": 15},
+}
+METHODS = tuple(_BY_METHOD)
 TOKENIZERS = ("words", "whitespace")
 
 _FIXED = ("method", "dim", "window", "tokenizer")  # for the model's life
@@ -27,6 +33,7 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "epochs": (int, 1, 1_000_000),
     "sample": (float, 0, math.inf),
     "ns_exponent": (float, -4, 4),
+    "x_max": (float, 1e-9, math.inf),
     "lr": (float, 1e-9, 1e6),
     "min_lr": (float, 0, 1e6),
     "max_vocab": (int, 1, 2**31 - 1),
@@ -81,6 +88,7 @@ class Settings:
     epochs: int = 5
     sample: float = 1e-3
     ns_exponent: float = 0.75
+    x_max: float = 10.0
     lr: float = 0.04
     min_lr: float = 1e-4
     max_vocab: int | None = None
@@ -89,6 +97,16 @@ class Settings:
     replay: float = 1.0
     replay_store: int = 256 * MIB
     freeze_old: bool = False
+
+    @classmethod
+    def chosen(cls, options: Mapping[str, Any], tokenizer: str = "words") -> "Settings":
+        """The settings of a new model."""
+        method = cls().changed({"method": options.get("method")}).method
+        return cls(tokenizer=tokenizer, **_BY_METHOD[method]).changed(options)
+
+    def rates(self, done: Array) -> Floats:
+        """The learning rates at these shares of the run."""
+        return (self.lr + (self.min_lr - self.lr) * done).astype("float32")
 
     def changed(self, options: Mapping[str, Any]) -> "Settings":
         """These settings, with each one that `options` names and does not leave as None."""

@@ -20,7 +20,7 @@ def test_the_kernel_for_narrow_vectors_conforms():
     script = """
 from oocw2v import conformance
 import oocw2v_numba
-assert oocw2v_numba.session.LANES == 8
+assert oocw2v_numba.rows.LANES == 8
 for check in conformance.checks(oocw2v_numba.NumbaBackend.methods):
     if check.name in ("plain", "frozen", "repeats"):
         check(oocw2v_numba.NumbaBackend())

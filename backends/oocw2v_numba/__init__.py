@@ -1,12 +1,13 @@
 """The CPU back end: vector code compiled by numba for the machine at hand."""
 
 from oocw2v.backend import API, Task
-from oocw2v_numba.session import NumbaSession, padded
+from oocw2v_numba.rows import padded
+from oocw2v_numba.session import TRAINERS, NumbaSession
 
 
 class NumbaBackend:
     api = API
-    methods = frozenset({"skipgram"})
+    methods = frozenset(TRAINERS)
     page_tokens = 1 << 20
 
     def row_bytes(self, width: int) -> int:

@@ -42,12 +42,15 @@ class Emitter:
     def by_lane(self, value: Callable[[int], int]) -> Value:
         return ir.Constant(self.ints, [value(lane) for lane in range(self.lanes)])
 
+    def permute(self, vector: Value, source: Callable[[int], int]) -> Value:
+        return self.builder.shuffle_vector(vector, vector, self.by_lane(source))
+
     def splat(self, scalar: Value) -> Value:
         if scalar.type == INT64:
             scalar = self.builder.trunc(scalar, INT32)
         empty = ir.Constant(ir.VectorType(scalar.type, self.lanes), None)
         first = self.builder.insert_element(empty, scalar, INT32(0))
-        return self.builder.shuffle_vector(first, first, self.by_lane(lambda _: 0))
+        return self.permute(first, lambda _: 0)
 
     def offset(self, address: Value, index: Value, size: int) -> Value:
         """The address of item `index`, for items of `size` bytes."""
@@ -70,12 +73,14 @@ class Emitter:
     def broadcast(self, address: Value, index: Value) -> Value:
         return self.splat(self.builder.load(self._pointer(FLOAT, address, index)))
 
-    def prefetch(self, address: Value) -> None:
-        pointer = self.builder.inttoptr(address, ir.IntType(8).as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, INT32, INT32, INT32])
+    def prefetch(self, address: Value, lines: int) -> None:
+        byte = ir.IntType(8)
+        kind = ir.FunctionType(ir.VoidType(), [byte.as_pointer(), INT32, INT32, INT32])
         function = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
         for_writing, all_caches, data = INT32(1), INT32(3), INT32(1)
-        self.builder.call(function, [pointer, for_writing, all_caches, data])
+        for line in range(lines):
+            pointer = self._pointer(byte, address, 64 * line)
+            self.builder.call(function, [pointer, for_writing, all_caches, data])
 
     def copy(self, target: Value, source: Value, floats: Value) -> None:
         pointers = (self._pointer(FLOAT, address, 0) for address in (target, source))

@@ -1,18 +1,14 @@
-"""The three vector routines of a negative-sampling step, a small matrix product each way.
+"""The vector routines of a negative-sampling step, a small matrix product each way.
 
 A step sets up to 16 input rows against a *tile* of up to 8 output rows. Rows are given as lists of
 addresses. `scores` holds 8 floats for each input row: first dot products, then step sizes.
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from oocw2v.backend import GROUP
-from oocw2v.jit import helper
-from oocw2v_numba.simd import INT64, Emitter, Value, vector_routine
+from oocw2v_numba.simd import FLOAT, INT64, Emitter, Value, vector_routine
 
 TILE = 8
 MOST_INPUTS = 16
@@ -20,11 +16,6 @@ MOST_INPUTS = 16
 # Least-squares fits at Chebyshev nodes, good to 1e-5: 2**x on [-1, 0], log1p(x) / x on [0, 1].
 EXP2 = (0.99999809, 0.69305067, 0.23943921, 0.05322683, 0.00684199)
 LOG1P = (0.99999183, -0.49937260, 0.32529514, -0.21029369, 0.10150005, -0.02397957)
-
-
-@helper
-def address(array: Any, row: int, column: int) -> Any:
-    return np.int64(array.ctypes.data) + row * array.strides[0] + column * array.itemsize
 
 
 def _vectors_of_scores(v: Emitter, count: Value) -> Value:
@@ -126,7 +117,7 @@ def update(
     output_sinks: Value,
     scores: Value,
 ) -> None:
-    """Add each row's change to its sink: the row itself, or a spare one if it is frozen."""
+    """Add each row's change to its sink."""
 
     def update_outputs(chosen: Sequence[int]) -> None:
         def update_part(part: Value) -> None:
@@ -156,15 +147,62 @@ def update(
 @vector_routine
 def prefetch(v: Emitter, width: int, rows: int, addresses: Value) -> None:
     for row in range(rows):
-        start = v.address(addresses, row)
-        for line in range(min(-(-width // 16), 8)):  # the hardware follows a longer row by itself
-            v.prefetch(v.offset(start, line, 64))
+        # The hardware follows a longer row by itself.
+        v.prefetch(v.address(addresses, row), min(-(-width // 16), 8))
+
+
+def _in_slices(v: Emitter, width: int, work: Callable[[range], None]) -> None:
+    """Call `work` for each range of a row's vectors that fits the registers."""
+    for first in range(0, width // v.lanes, 10):
+        work(range(first, min(first + 10, width // v.lanes)))
+
+
+def _other_than(v: Emitter, rows: Value, index: Value, skipped: Value) -> Value:
+    beyond = v.builder.zext(v.builder.icmp_signed(">=", index, skipped), INT64)
+    return v.address(rows, v.builder.add(index, beyond))
 
 
 @vector_routine
-def copy(
-    v: Emitter, _: int, __: int, target: Value, source: Value, floats: Value, ahead: Value
+def average(
+    v: Emitter,
+    width: int,
+    _: int,
+    rows: Value,
+    count: Value,
+    centre: Value,
+    mean: Value,
+    change: Value,
 ) -> None:
-    for line in range(7):
-        v.prefetch(v.offset(ahead, line, 64))
-    v.copy(target, source, floats)
+    """CBOW's input: the mean of `count` rows around the centre. Its change starts at zero."""
+    share = v.splat(v.builder.fdiv(FLOAT(1), v.builder.sitofp(count, FLOAT)))
+
+    def average_parts(parts: range) -> None:
+        def add(index: Value, *totals: Value) -> list[Value]:
+            row = _other_than(v, rows, index, centre)
+            return [v.fma(v.load(row, p), share, t) for p, t in zip(parts, totals, strict=True)]
+
+        totals = v.loop(count, add, *[v.constant(0)] * len(parts))
+        for part, total in zip(parts, totals, strict=True):
+            v.store(total, mean, part)
+            v.store(v.constant(0), change, part)
+
+    _in_slices(v, width, average_parts)
+
+
+@vector_routine
+def spread(
+    v: Emitter, width: int, _: int, sinks: Value, count: Value, centre: Value, change: Value
+) -> None:
+    """Add the mean's change to each row that went into it."""
+
+    def spread_parts(parts: range) -> None:
+        changes = [v.load(change, part) for part in parts]
+
+        def add(index: Value) -> None:
+            row = _other_than(v, sinks, index, centre)
+            for part, each in zip(parts, changes, strict=True):
+                v.store(v.builder.fadd(v.load(row, part), each), row, part)
+
+        v.loop(count, add)
+
+    _in_slices(v, width, spread_parts)

@@ -1,24 +1,50 @@
-"""The compiled loop over blocks of text. oocw2v_numpy.windows defines what it must compute."""
+"""The compiled loop over blocks of text, for skip-gram and CBOW."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from oocw2v import draws
-from oocw2v.arrays import Array
-from oocw2v.backend import GROUP
-from oocw2v.jit import INT, compiled, helper, reads, writes
-from oocw2v_numba.tiles import MOST_INPUTS, TILE, address, differentiate, prefetch, score, update
+from oocw2v.arrays import Array, Floats, spans
+from oocw2v.backend import GROUP, Tally, Task, Windows
+from oocw2v.jit import INT, compiled, reads, writes
+from oocw2v_numba.rows import LANES, NONE_FROZEN, REVISION, address, aligned_zeros, padded, sink
+from oocw2v_numba.sampling import (
+    CENTRE,
+    HIGH,
+    INPUT,
+    INPUT_SINK,
+    KEPT,
+    LOW,
+    OUTPUT,
+    OUTPUT_SINK,
+    REPEATS,
+    SLOT,
+    SPARE,
+    TARGETS,
+    count_repeats,
+    draw_windows,
+    list_centres,
+    list_inputs,
+    members,
+    negative_slot,
+    subsample,
+)
+from oocw2v_numba.tiles import (
+    MOST_INPUTS,
+    TILE,
+    average,
+    differentiate,
+    prefetch,
+    score,
+    spread,
+    update,
+)
 
-draw = helper(draws.draw)
-
-# The rows of a thread's scratch array. Each has an entry for every token that survives subsampling.
-POSITION, SENTENCE, INPUT, INPUT_SINK, LOW, HIGH, CENTRE, REPEATS = range(8)
-SPARE = 2 * GROUP + MOST_INPUTS  # entries past the last token that may be read
-# The rows of the array that lists each group's outputs: its centres, then its negatives.
-SLOT, OUTPUT, OUTPUT_SINK = range(3)
+# The rows of a thread's `floats` array. CBOW has a mean and a change for each window of a group.
+SCORES, LOSSES, SPARE_ROW, MEANS = range(4)
+CHANGES = MEANS + GROUP + 1
 
 
 def tiling(negative: int) -> tuple[int, int]:
@@ -27,61 +53,38 @@ def tiling(negative: int) -> tuple[int, int]:
     return tiles, -(-(GROUP + negative) // tiles)
 
 
-@helper
-def sink(table: Array, slot: int, frozen: Array, spare_row: int) -> Any:
-    return spare_row if slot < len(frozen) and frozen[slot] else address(table, slot, 0)
+class WindowTrainer:
+    def __init__(self, task: Task, tables: Mapping[str, Floats]) -> None:
+        self._task, self._tables = task, tables
+        cbow = task.method == "cbow"
+        self._kernel = _kernel(cbow, LANES, padded(task.dim), task.negative, REVISION)
 
+    def portions(self, page: Windows) -> Iterator[tuple[int, int]]:
+        # Whole stripes keep a pool in one core's cache; a small page is shared by blocks.
+        large = len(page.keys) >= 4 * self._task.threads * page.stripe
+        return spans(len(page.keys), page.stripe if large else 1)
 
-@helper
-def subsample(ids: Array, key: int, keep: Array, kept: Array) -> int:
-    count = sentence = 0
-    for position in range(len(ids)):
-        slot = ids[position]
-        chance = keep[slot] if 0 <= slot < len(keep) else np.float32(1)
-        kept[POSITION, count], kept[SENTENCE, count] = position, sentence
-        count += (slot >= 0) & (np.float32(draw(key, position) >> 8) < chance * np.float32(2**24))
-        sentence += slot < 0
-    return count
-
-
-@helper
-def draw_windows(count: int, length: int, key: int, window: int, kept: Array) -> None:
-    """Set each token's window [LOW, HIGH), inside its sentence."""
-    start, stop = 0, count
-    for i in range(count):
-        start = i if kept[SENTENCE, i] != kept[SENTENCE, start] else start
-        reach = 1 + (draw(key, length + kept[POSITION, i]) * window >> 32)
-        kept[LOW, i], kept[HIGH, i] = max(start, i - reach), i + reach + 1
-    for i in range(count - 1, -1, -1):
-        stop = i + 1 if kept[SENTENCE, i] != kept[SENTENCE, stop - 1] else stop
-        kept[HIGH, i] = min(stop, kept[HIGH, i])
-
-
-@helper
-def count_repeats(count: int, rows: Array, repeats: Array) -> None:
-    """`repeats[i]`: how many tokens before i have the row of one of the few just before them."""
-    for i in range(count + 1):
-        repeats[i] = 0
-    for distance in range(1, MOST_INPUTS // 2 + 1):
-        later, marks = rows[distance:count], repeats[distance + 1 :]
-        for i in range(len(later)):
-            marks[i] |= later[i] == rows[i]
-    for i in range(count):
-        repeats[i + 1] += repeats[i]
-
-
-@helper
-def members(kept: Array, centre: int, first: int, count: int) -> Any:
-    """A bit for each of the `count` tokens from `first` that is a context of `centre`."""
-    low = min(max(kept[LOW, centre] - first, 0), count)
-    high = min(max(kept[HIGH, centre] - first, low), count)
-    itself = 1 << (centre - first) if 0 <= centre - first < count else 0
-    return ((1 << high) - (1 << low)) & ~itself
+    def work(self, page: Windows, queue: Iterator[tuple[int, int]]) -> Tally:
+        task, length = self._task, page.contexts.shape[1]
+        tiles, tile = tiling(task.negative)
+        floats = aligned_zeros(CHANGES + GROUP, max(padded(task.dim), MOST_INPUTS * TILE))
+        arguments = (
+            self._tables["input"],
+            self._tables["output"],
+            page.frozen.get("input", NONE_FROZEN),
+            page.frozen.get("output", NONE_FROZEN),
+            *(page.contexts, page.centres, page.pools, page.keys, page.rates, page.keep),
+            np.zeros((len(KEPT), length + SPARE), np.int64),
+            np.zeros((len(TARGETS), (length // GROUP + 2) * tiles * tile), np.int64),
+            floats.ctypes.data + floats.strides[0] * np.arange(len(floats))[None],
+            floats[LOSSES],
+            *(page.margin, page.stripe, task.window),
+        )
+        return sum((Tally(*self._kernel(*arguments, *span)) for span in queue), Tally())
 
 
 @functools.cache
-def kernel(lanes: int, width: int, negative: int, revision: int) -> Callable[..., Any]:
-    """Compile for one shape. `revision` is in numba's cache key, which ignores other files."""
+def _kernel(cbow: bool, lanes: int, width: int, negative: int, revision: int) -> Callable[..., Any]:
     tiles, tile = tiling(negative)
     per_group = tiles * tile
 
@@ -91,9 +94,9 @@ def kernel(lanes: int, width: int, negative: int, revision: int) -> Callable[...
         *[reads("int32", 2)] * 3,
         reads("uint32"),
         *[reads("float32")] * 2,
+        *[writes("int64", 2)] * 3,
+        writes("float32"),
         *[INT] * 5,
-        *[writes("int64", 2)] * 2,
-        writes("float32", 2),
     )
     def train_blocks(
         inputs: Array,
@@ -106,54 +109,40 @@ def kernel(lanes: int, width: int, negative: int, revision: int) -> Callable[...
         keys: Array,
         rates: Array,
         keep: Array,
+        kept: Array,
+        targets: Array,
+        floats: Array,  # the addresses of that array's rows
+        losses: Array,
         margin: int,
         stripe: int,
         window: int,
         first_block: int,
         last_block: int,
-        kept: Array,
-        targets: Array,
-        floats: Array,
     ) -> tuple[int, int, float]:
-        tokens, pairs, loss = 0 * revision, 0, 0.0
-        length = contexts.shape[1]
-        scores, losses = address(floats, 0, 0), address(floats, 1, 0)
-        spare_row = address(floats, 2, 0)
+        dropped, examples, loss = 0 * revision, 0, 0.0
+        length, scores, spare_row = contexts.shape[1], floats[0, SCORES], floats[0, SPARE_ROW]
 
         for block in range(first_block, last_block):
             key = keys[block] & 0xFFFFFFFF  # as a signed 64-bit integer
             count = subsample(contexts[block], key, keep, kept)
             draw_windows(count, length, key, window, kept)
-            begin = end = 0
-            for i in range(count):
-                position = kept[POSITION, i]
-                kept[INPUT, i] = address(inputs, contexts[block, position], 0)
-                kept[INPUT_SINK, i] = sink(
-                    inputs, contexts[block, position], frozen_inputs, spare_row
-                )
-                kept[CENTRE, i] = centres[block, position]
-                begin += position < margin
-                end += position < length - margin
+            list_inputs(count, contexts[block], inputs, frozen_inputs, spare_row, kept)
             count_repeats(count, kept[INPUT], kept[REPEATS])
-            for i in range(count, count + SPARE):
-                kept[INPUT, i] = kept[INPUT, 0]
+            begin, end = list_centres(count, centres[block], margin, kept)
+            for slot in contexts[block, margin : length - margin]:
+                dropped += slot >= 0
+            dropped -= end - begin
             for i in range(begin, end):
-                pairs += kept[HIGH, i] - kept[LOW, i] - 1
-            for i in range(end, end + GROUP):  # the last group may be short of windows
-                kept[LOW, i], kept[HIGH, i], kept[CENTRE, i] = end, 0, kept[CENTRE, begin]
-            tokens += end - begin
+                examples += min(kept[HIGH, i] - kept[LOW, i] - 1, 1 if cbow else length)
 
-            groups = (end - begin + GROUP - 1) // GROUP
-            pool = pools[block // stripe]
+            groups, pool = (end - begin + GROUP - 1) // GROUP, pools[block // stripe]
             for group in range(groups):
                 for k in range(per_group):
                     if k < GROUP:
                         slot = kept[CENTRE, begin + group * GROUP + k]
                     else:
-                        bits = draw(
-                            key, 2 * length + group * negative + min(k - GROUP, negative - 1)
-                        )
-                        slot = pool[bits * len(pool) >> 32]
+                        drawn = 2 * length + group * negative + min(k - GROUP, negative - 1)
+                        slot = negative_slot(pool, key, drawn)
                     at = group * per_group + k
                     targets[SLOT, at] = slot
                     targets[OUTPUT, at] = address(outputs, slot, 0)
@@ -161,10 +150,22 @@ def kernel(lanes: int, width: int, negative: int, revision: int) -> Callable[...
 
             for group in range(groups):
                 centre = begin + group * GROUP
-                low = min(kept[LOW, centre], kept[LOW, centre + 1], kept[LOW, centre + 2])
-                high = max(kept[HIGH, centre], kept[HIGH, centre + 1], kept[HIGH, centre + 2])
                 ahead = address(kept, INPUT, min(centre + GROUP + window, count))
                 prefetch(lanes, width, GROUP, (ahead,))
+                bags = 0  # a bit for each window that has a mean
+                if cbow:
+                    low, high = 0, GROUP
+                    for w in range(GROUP):
+                        first, last = kept[LOW, centre + w], kept[HIGH, centre + w] - 1
+                        if first < last:
+                            bags |= 1 << w
+                            bag = address(kept, INPUT, first), last - first, centre + w - first
+                            own = floats[0, MEANS + w], floats[0, CHANGES + w]
+                            average(lanes, width, 0, bag + own)
+                else:
+                    low = min(kept[LOW, centre], kept[LOW, centre + 1], kept[LOW, centre + 2])
+                    high = max(kept[HIGH, centre], kept[HIGH, centre + 1], kept[HIGH, centre + 2])
+
                 for part in range(tiles):
                     at = group * per_group + part * tile
                     rows, sinks = address(targets, OUTPUT, at), address(targets, OUTPUT_SINK, at)
@@ -179,28 +180,35 @@ def kernel(lanes: int, width: int, negative: int, revision: int) -> Callable[...
                     first = low
                     while first < high:
                         n = min(MOST_INPUTS, high - first)
-                        # Summing many updates to the same few rows overshoots.
-                        if 2 * (kept[REPEATS, first + n] - kept[REPEATS, first]) > n:
-                            n = 1
-                        near = address(kept, INPUT, first)
+                        if cbow:
+                            near, changes = address(floats, 0, MEANS), address(floats, 0, CHANGES)
+                            masks = bags & 1, bags & 2, bags & 4
+                        else:
+                            # Summing many updates to the same few rows overshoots.
+                            if 2 * (kept[REPEATS, first + n] - kept[REPEATS, first]) > n:
+                                n = 1
+                            near = address(kept, INPUT, first)
+                            changes = address(kept, INPUT_SINK, first)
+                            masks = (
+                                members(kept, centre, first, n),
+                                members(kept, centre + 1, first, n),
+                                members(kept, centre + 2, first, n),
+                            )
                         score(lanes, width, tile, (near, n, rows, scores))
-                        masks = (
-                            members(kept, centre, first, n),
-                            members(kept, centre + 1, first, n),
-                            members(kept, centre + 2, first, n),
-                            uses0,
-                            uses1,
-                            uses2,
-                        )
-                        step = (scores, n, rates[block], losses, positives)
-                        differentiate(lanes, width, tile, step + masks)
-                        near_sinks = address(kept, INPUT_SINK, first)
-                        update(lanes, width, tile, (near, near_sinks, n, rows, sinks, scores))
+                        step = (scores, n, rates[block], floats[0, LOSSES], positives)
+                        differentiate(lanes, width, tile, (*step, *masks, uses0, uses1, uses2))
+                        update(lanes, width, tile, (near, changes, n, rows, sinks, scores))
                         first += n
 
+                for w in range(GROUP if cbow else 0):
+                    if bags >> w & 1:
+                        first, last = kept[LOW, centre + w], kept[HIGH, centre + w] - 1
+                        bag = address(kept, INPUT_SINK, first), last - first, centre + w - first
+                        spread(lanes, width, 0, (*bag, floats[0, CHANGES + w]))
+
             for lane in range(lanes):
-                loss += floats[1, lane]
-                floats[1, lane] = 0
-        return tokens, pairs, loss
+                loss += losses[lane]
+                losses[lane] = 0
+        return dropped, examples, loss
 
     return train_blocks

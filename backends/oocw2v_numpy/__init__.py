@@ -3,7 +3,8 @@
 import numpy as np
 
 from oocw2v.arrays import Floats, Ids
-from oocw2v.backend import API, Page, Tally, Task
+from oocw2v.backend import API, Cells, Page, Tally, Task
+from oocw2v_numpy.cells import train_cells
 from oocw2v_numpy.windows import train_windows
 
 
@@ -20,6 +21,8 @@ class NumpySession:
 
     def train(self, page: Page) -> Tally:
         with np.errstate(all="ignore"):  # the loop reports divergence, from the loss
+            if isinstance(page, Cells):
+                return train_cells(self._tables["glove"], page)
             return train_windows(self._task, self._tables, page)
 
     def close(self) -> None:
@@ -28,7 +31,7 @@ class NumpySession:
 
 class NumpyBackend:
     api = API
-    methods = frozenset({"skipgram"})
+    methods = frozenset({"skipgram", "cbow", "glove"})
     page_tokens = 1 << 14
 
     def row_bytes(self, width: int) -> int:

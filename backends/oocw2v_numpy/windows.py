@@ -1,6 +1,6 @@
 """What a page of windows means: which examples it holds, and the step that each one takes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -50,22 +50,26 @@ def loss_and_gradients(hidden: Array, outputs: Array) -> tuple[float, Array, Arr
 
 
 def train_windows(task: Task, tables: Mapping[str, Floats], page: Windows) -> Tally:
-    def descend(table: str, slots: list[int], steps: Array) -> None:
+    def descend(table: str, slots: list[int], steps: Iterable[Array]) -> None:
         frozen = page.frozen.get(table, ())
         for slot, step in zip(slots, steps, strict=True):
             if slot >= len(frozen) or not frozen[slot]:
                 tables[table][slot] -= step
 
-    tokens, examples, total = 0, 0, 0.0
+    inner = page.contexts[:, page.margin : page.contexts.shape[1] - page.margin]
+    dropped, examples, total = int(np.count_nonzero(inner >= 0)), 0, 0.0
     for block, rate in enumerate(page.rates):
         for window in windows(task, page, block):
-            tokens += 1
-            for context in window.contexts:
+            dropped -= 1
+            # Skip-gram predicts the centre from each context, and CBOW from their mean.
+            bags = [window.contexts] if task.method == "cbow" else [[c] for c in window.contexts]
+            for bag in filter(None, bags):
                 loss, by_hidden, by_outputs = loss_and_gradients(
-                    tables["input"][context], tables["output"][window.outputs]
+                    tables["input"][bag].mean(axis=0), tables["output"][window.outputs]
                 )
-                descend("input", [context], rate * by_hidden[None])
+                # As in word2vec.c, each member of a bag takes the whole step of the mean.
+                descend("input", bag, [rate * by_hidden] * len(bag))
                 descend("output", window.outputs, rate * by_outputs)
                 examples += 1
                 total += loss
-    return Tally(tokens, examples, total)
+    return Tally(dropped, examples, total)

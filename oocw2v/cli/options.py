@@ -34,6 +34,7 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "epochs": (int, "N", "Passes over the data."),
     "sample": (float, "X", "Thin out keys more frequent than this; 0 keeps all."),
     "ns_exponent": (float, "X", "The power of the counts that noise is drawn by."),
+    "x_max": (float, "X", "GloVe: the count from which a cell has its full weight."),
     "lr": (float, "X", "The learning rate at the start."),
     "min_lr": (float, "X", "The learning rate at the end."),
     "seed": (int, "N", "The seed of every random draw."),
@@ -56,12 +57,22 @@ LEARNING = (
     "epochs",
     "sample",
     "ns_exponent",
+    "x_max",
     "lr",
     "min_lr",
     "seed",
 )
 RESOURCES = ("memory", "threads", "backend", "max_time", "checkpoint_every", "scratch")
-_SHOWN_DEFAULTS = {"replay_store": "256M"}
+
+
+def _default(name: str) -> str:
+    if not (usual := getattr(Settings, name, None)):
+        return ""
+    others = {method: getattr(Settings.chosen({"method": method}), name) for method in METHODS}
+    shown = [f"{method} {value}" for method, value in others.items() if value != usual]
+    if name == "replay_store":
+        return f"{usual >> 20}M"
+    return "; ".join([str(usual), *shown * (name != "method")])
 
 
 def taking(*names: str, defaults: bool = True) -> Callable[[Command], Command]:
@@ -69,7 +80,7 @@ def taking(*names: str, defaults: bool = True) -> Callable[[Command], Command]:
 
     def parameter(name: str) -> inspect.Parameter:
         kind, metavar, text = _OPTIONS[name]
-        default = _SHOWN_DEFAULTS.get(name, getattr(Settings, name, None))
+        default = _default(name)
         if default and (defaults or name == "replay"):
             text += f"  [default: {default}]"
         option = typer.Option(flag(name), metavar=metavar or None, help=text, show_default=False)

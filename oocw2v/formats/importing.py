@@ -21,7 +21,7 @@ from oocw2v.journal import Control, Journal, timestamp
 from oocw2v.settings import Resources, Settings
 from oocw2v.store.directory import Store
 from oocw2v.store.keys import END, key_bounds, pick_keys
-from oocw2v.store.records import FileRecord, Generation, TableRecord
+from oocw2v.store.records import Generation
 from oocw2v.store.tables import Table, empty_table
 from oocw2v.store.vocabulary import Index, save_vocabulary
 from oocw2v.text import containers
@@ -86,7 +86,8 @@ class _Import:
         numbers = Computed(np.dtype("<i4"), words, lambda *span: np.arange(*span, dtype=np.int32))
         merger.carry_back(numbers, places := work.array("places", "<i4"))
         keys, order = work.array("keys", "u1"), work.array("order", "<i4")
-        table = self._save_table(words, self._first_mentions(words, places, keys, order))
+        vectors = self._first_mentions(words, places, keys, order)
+        table = Table(journal.store, empty_table(self._file.dim)).save_rows("input", words, vectors)
         if repeats := len(self._vectors) - words:
             journal.progress.warn(f"{repeats:,} repeated keys; each keeps its first vector")
         zeros = Computed(np.dtype("<i8"), words, lambda start, stop: np.zeros(stop - start, "<i8"))
@@ -152,19 +153,8 @@ class _Import:
             own = self._chunks.keys.read(*record["keys"]).tobytes()
             keys.append(pick_keys(own, key_bounds(own), ids[first]))
             order.append(place[first])
+            self._journal.progress.update("saving", len(order) / words)
             yield self._vectors.read(*record["ids"])[first]
-
-    def _save_table(self, words: int, parts: Iterator[Array]) -> TableRecord:
-        record, shards = empty_table(self._file.dim), list[FileRecord]()
-        table, held = Table(self._journal.store, record), np.empty((0, self._file.dim), np.float32)
-        for number, (start, stop) in enumerate(spans(words, record["shard_rows"])):
-            gathered = [held]
-            while sum(map(len, gathered)) < stop - start:
-                gathered.append(next(parts))
-            rows, held = np.split(np.concatenate(gathered), [stop - start])
-            shards.append(table.save_shard("input", number, rows))
-            self._journal.progress.update("saving", stop / words)
-        return TableRecord(**record | {"rows": words, "shards": shards})
 
     @staticmethod
     def _tokenizer(keys: DiskArray) -> str:

@@ -52,6 +52,18 @@ class Table:
             return shards[number]
         return files.save_array(self._store, f"{name}-{number:05}", self.dtype, len(rows), [rows])
 
+    def save_rows(self, name: str, rows: int, parts: Iterator[Floats]) -> TableRecord:
+        """The record of a table like this one that holds the parts, `rows` in all."""
+        shards, held = [], np.empty(0, self.dtype)
+        for number, (start, stop) in enumerate(spans(rows, self.shard_rows)):
+            values, size = np.empty(stop - start, self.dtype), 0
+            while size < len(values):
+                part, held = np.split(held if len(held) else next(parts), [len(values) - size])
+                values[size : size + len(part)] = part
+                size += len(part)
+            shards.append(self.save_shard(name, number, values))
+        return TableRecord(rows=rows, width=self.width, shard_rows=self.shard_rows, shards=shards)
+
     def read(self, start: int, stop: int) -> Floats:
         out = np.empty(stop - start, self.dtype)
         for number in range(start // self.shard_rows, -(-stop // self.shard_rows)):

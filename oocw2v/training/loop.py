@@ -19,7 +19,7 @@ def new_progress() -> State:
         "stripes": 0,
         "pages": 0,
         "offered": 0,  # tokens before subsampling
-        "trained": 0,
+        "dropped": 0,
         "epochs": [],  # the loss and the examples of each
         "curve": [],  # share done, loss, examples, tokens, seconds, resident bytes
     }
@@ -37,7 +37,8 @@ def train(journal: Journal, feed: Feed, pager: Pager, session: Session, cursor: 
                 if not due:
                     upcoming = loader.submit(pager.load, loaded.stop)
                 tally = session.train(loaded.page)
-                _record(journal, feed, done, loaded, tally, -last + (last := time.monotonic()))
+                began, last = last, time.monotonic()
+                _record(journal, feed, done, loaded, tally, last - began)
                 if due:
                     pager.checkpoint()
                     upcoming = loader.submit(pager.load, loaded.stop)
@@ -58,7 +59,7 @@ def _record(
     done["epochs"][epoch][1] += tally.examples
     done["stripes"] = loaded.stop
     done["offered"] += loaded.tokens
-    done["trained"] += tally.tokens
+    done["dropped"] += tally.dropped
     done["pages"] += 1
 
     point, curve = [tally.loss, tally.examples, loaded.tokens, seconds], done["curve"]

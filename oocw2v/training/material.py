@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
+from oocw2v.arrays import Array, Ids
 from oocw2v.disk import DiskArray
 from oocw2v.journal import Journal
 from oocw2v.paging.feed import Feed, Layout
@@ -28,9 +31,13 @@ class Material:
     def stored(self, name: str) -> FileRecord | None:
         return self.earlier.generation["arrays"].get(name) if self.earlier else None
 
-    def stored_rows(self, table: str) -> int:
+    def old_slots(self, table: str, *placed: tuple[Ids, Ids]) -> dict[str, Array]:
+        """For a page's `frozen`: which slots of these (rows, slots) hold rows of earlier runs."""
         record = self.earlier.generation["tables"].get(table) if self.earlier else None
-        return record["rows"] if record else 0
+        old = np.zeros(max(slots.max() for _, slots in placed) + 1, bool)
+        for rows, slots in placed:
+            old[slots[(rows >= 0) & (rows < (record["rows"] if record else 0))]] = True
+        return {table: old}
 
 
 class Method(Feed, Protocol):

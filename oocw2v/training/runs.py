@@ -40,8 +40,7 @@ class Job:
     control: Control
 
     def train(self, data: Any, options: Mapping[str, Any], *, overwrite: bool) -> bool:
-        defaults = Settings() if paths_of(data) else Settings(tokenizer="whitespace")
-        settings = defaults.changed(options)
+        settings = Settings.chosen(options, "words" if paths_of(data) else "whitespace")
         engine, corpus = self._engine(settings), Corpus(data, settings)
         with self.store.writer(create=True):
             unfinished = None if overwrite else self.store.checkpoint()

@@ -26,11 +26,16 @@ from oocw2v.store.tables import empty_table
 from oocw2v.store.vocabulary import Vocabulary
 from oocw2v.text.sources import Corpus
 from oocw2v.training import loop
+from oocw2v.training.glove import GloveMethod
 from oocw2v.training.material import Material, Method
 from oocw2v.training.windows import WindowMethod
 from oocw2v.units import show_size
 
-METHODS: dict[str, type[Method]] = {"skipgram": WindowMethod}
+METHODS: dict[str, type[Method]] = {
+    "skipgram": WindowMethod,
+    "cbow": WindowMethod,
+    "glove": GloveMethod,
+}
 
 
 def stored_ledger(snapshot: Snapshot | None) -> Any:
@@ -166,8 +171,8 @@ class Run:
             "distinct": prepared["distinct"],
             "under_min_count": read["tokens"] - prepared["tokens"],
             "replayed": done["offered"] - prepared["tokens"] * len(done["epochs"]),
-            "subsampled": done["offered"] - done["trained"],
-            "trained": done["trained"],
+            "subsampled": done["dropped"],
+            "trained": done["offered"] - done["dropped"],
             "examples": sum(examples for _, examples in done["epochs"]),
             "losses": [loss / max(1, examples) for loss, examples in done["epochs"]],
             "pages": done["pages"],
@@ -181,7 +186,7 @@ class Run:
                 for share, loss, examples, tokens, seconds, resident in done["curve"]
             ],
         }
-        if entry["examples"] < min(prepared["tokens"], 100_000) // 2:
+        if entry["examples"] < min(entry["subsampled"], 100_000) // 5:
             journal.progress.warn(
                 f"only {entry['examples']:,} examples were trained, so the vectors mean little. "
                 "For a small corpus or vocabulary, pass --sample 0 and more --epochs"

@@ -1,4 +1,4 @@
-"""Skip-gram's work: stripes of shuffled text, each with its pool of negatives."""
+"""The work of skip-gram and CBOW: stripes of shuffled text, each with its pool of negatives."""
 
 import math
 from collections.abc import Mapping
@@ -111,18 +111,17 @@ class WindowMethod:
         )
         blocks = np.arange(start * STRIPE, stop * STRIPE)
         done = np.maximum(0, (blocks / STRIPE - self._warm_up) / (self.stripes - self._warm_up))
-        rates = settings.lr + (settings.min_lr - settings.lr) * done
         keys = draw(draw(self._seed, blocks >> 30), blocks & (1 << 30) - 1)
 
         hot = place("input", self._frequencies.hot_rows)
         keep = np.ones(hot.max(initial=0) + 1, np.float32)
         keep[hot[hot >= 0]] = self._frequencies.chances[hot >= 0]
 
-        frozen = {}
+        frozen: dict[str, Array] = {}
         if settings.freeze_old or start < self._warm_up:
-            frozen["input"] = self._old_slots("input", (text, contexts))
+            frozen |= self._material.old_slots("input", (text, contexts))
         if settings.freeze_old and not self._warm_up:
-            frozen["output"] = self._old_slots("output", (text, centres), (pools, negatives))
+            frozen |= self._material.old_slots("output", (text, centres), (pools, negatives))
 
         page = Windows(
             contexts=contexts,
@@ -131,17 +130,11 @@ class WindowMethod:
             pools=negatives,
             stripe=STRIPE,
             keys=keys.astype(np.uint32),
-            rates=rates.astype(np.float32),
+            rates=settings.rates(done),
             keep=keep,
             frozen=frozen,
         )
         return Loaded(page, stop, int(np.count_nonzero(text[:, edge:-edge] >= 0)))
-
-    def _old_slots(self, table: str, *placed: tuple[Ids, Ids]) -> Array:
-        old = np.zeros(max(slots.max() for _, slots in placed) + 1, bool)
-        for rows, slots in placed:
-            old[slots[(rows >= 0) & (rows < self._material.stored_rows(table))]] = True
-        return old
 
     def finish(self, tables: dict[str, TableRecord]) -> dict[str, FileRecord]:
         material = self._material

@@ -1,0 +1,150 @@
+"""Distance-weighted co-occurrence counts, by external sort and merge.
+
+A cell's key interleaves the bits of its two rows, lowest bits first. Any stretch of sorted keys
+then lies in a small square of the matrix whose sides are even samples of the vocabulary, so a
+cache of any size gets many cells from each row that it holds. Growth changes no key.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oocw2v.arrays import Array, Ids
+from oocw2v.disk import DiskArray
+from oocw2v.jit import INT, compiled, helper, reads, writes
+from oocw2v.journal import Journal, State
+
+ROW_BITS, DISTANCE_BITS = 26, 10
+CELL = np.dtype([("key", "<i8"), ("count", "<f8")])
+PAIRS_AT_ONCE = 1 << 21
+CELLS_AT_ONCE = 1 << 18
+FAN_IN = 64
+_EVEN_BITS = (4**ROW_BITS - 1) // 3
+
+
+@helper
+def _spaced(row: int) -> int:
+    """The row's bits in reverse order, with a zero between each two."""
+    bits = 0
+    for place in range(ROW_BITS):
+        bits = bits << 2 | row >> place & 1
+    return bits
+
+
+@compiled(writes("int64"), INT, INT, writes("int64"))
+def _list_pairs(text: Array, first: int, window: int, out: Array) -> int:
+    """Each token from `first` on with those before it, as a key and a distance."""
+    size = sentence = 0
+    for at in range(len(text)):
+        if text[at] < 0:
+            sentence = at + 1
+            continue
+        text[at] = own = _spaced(text[at])
+        for distance in range(1, min(window, at - sentence) + 1 if at >= first else 0):
+            other = text[at - distance]
+            out[size] = (min(own, other) << 1 | max(own, other)) << DISTANCE_BITS | distance
+            size += 1
+    return size
+
+
+@compiled(reads("int64"), writes("int64", 1, "A"), writes("float64", 1, "A"))
+def _add_up(pairs: Array, keys: Array, counts: Array) -> int:
+    size = 0
+    for pair in pairs:
+        key = pair >> DISTANCE_BITS
+        if not size or key != keys[size - 1]:
+            keys[size], counts[size] = key, 0
+            size += 1
+        on_diagonal = key >> 1 & _EVEN_BITS == key & _EVEN_BITS  # both directions land there
+        counts[size - 1] += (1 + on_diagonal) / (pair & (1 << DISTANCE_BITS) - 1)
+    return size
+
+
+@compiled(reads("int64", 1, "A"), writes("int32", 2))
+def _to_rows(keys: Array, out: Array) -> None:
+    for i in range(len(keys)):
+        first = second = 0
+        for place in range(ROW_BITS):
+            first = first << 1 | keys[i] >> 2 * place + 1 & 1
+            second = second << 1 | keys[i] >> 2 * place & 1
+        out[i, 0], out[i, 1] = first, second
+
+
+def rows_of(cells: Array) -> Ids:
+    rows = np.empty((len(cells), 2), np.int32)
+    _to_rows(cells["key"], rows)
+    return rows
+
+
+def _count(text: DiskArray, start: int, stop: int, window: int) -> Array:
+    tokens = text.read_padded(start - window, stop, -1).astype(np.int64)
+    pairs = np.empty((stop - start) * window, np.int64)
+    pairs = pairs[: _list_pairs(tokens, window, window, pairs)]
+    pairs.sort()
+    cells = np.empty(len(pairs), CELL)
+    return cells[: _add_up(pairs, cells["key"], cells["count"])]
+
+
+class _Run(NamedTuple):
+    array: DiskArray
+    start: int
+    stop: int
+
+
+def _merge(journal: Journal, runs: list[_Run], state: State, out: DiskArray) -> None:
+    positions = state.setdefault("positions", [run.start for run in runs])
+    while left := sum(run.stop - at for run, at in zip(runs, positions, strict=True)):
+        parts, limit = [], 2**63 - 1
+        for run, at in zip(runs, positions, strict=True):
+            stop = min(run.stop, at + 16 + CELLS_AT_ONCE * (run.stop - at) // left)
+            parts.append(run.array.read(at, stop))
+            limit = min(limit, parts[-1]["key"][-1]) if stop < run.stop else limit
+        parts = [part[: part["key"].searchsorted(limit, "right")] for part in parts]
+        keys, counts = (np.concatenate([part[name] for part in parts]) for name in ("key", "count"))
+        order = np.argsort(keys)
+        keys = keys[order]
+        firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+        merged = np.empty(len(firsts), CELL)
+        merged["key"], merged["count"] = keys[firsts], np.add.reduceat(counts[order], firsts)
+        out.append(merged)
+        positions[:] = [at + len(part) for at, part in zip(positions, parts, strict=True)]
+        journal.progress.update("counting pairs", state["share"])
+        journal.tick()
+    del state["positions"]
+
+
+def count(
+    journal: Journal, text: DiskArray, window: int, earlier: DiskArray | None, out: DiskArray
+) -> None:
+    """Fill `out` with the sorted cells of the text, added to the `earlier` ones."""
+    state = journal.cursor("pairs", done=0, share=0.0, levels=[])
+    levels: list[dict[str, Any]] = state["levels"]  # each holds runs that are FAN_IN times longer
+
+    def array_of(number: int) -> DiskArray:
+        if number == len(levels):
+            levels.append({"name": "", "ends": [0]})
+        level = levels[number]
+        level["name"] = level["name"] or f"pairs-{number}-{state['done']}-"
+        return journal.work.array(level["name"], CELL)
+
+    def runs_of(number: int) -> list[_Run]:
+        ends = levels[number]["ends"]
+        return [_Run(array_of(number), *ends[i : i + 2]) for i in range(len(ends) - 1)]
+
+    while state["done"] < len(text):
+        # Merging as soon as a level is full keeps the disk used near the size of the result.
+        for number, level in enumerate(levels):
+            if len(level["ends"]) > FAN_IN:
+                _merge(journal, runs_of(number), state, above := array_of(number + 1))
+                levels[number + 1]["ends"].append(len(above))
+                journal.work.discard(level["name"])
+                level.update(name="", ends=[0])
+        stop = min(len(text), state["done"] + max(1, PAIRS_AT_ONCE // window))
+        (lowest := array_of(0)).append(_count(text, state["done"], stop, window))
+        levels[0]["ends"].append(len(lowest))
+        state.update(done=stop, share=stop / len(text))
+        journal.progress.update("counting pairs", state["share"], stop)
+        journal.tick()
+    runs = [run for number in range(len(levels)) for run in runs_of(number)]
+    _merge(journal, runs + ([_Run(earlier, 0, len(earlier))] if earlier else []), state, out)
+    journal.work.discard("pairs-")
