@@ -44,6 +44,10 @@ class BackendError(Error, RuntimeError):
     """A back end is unknown, or cannot run on this machine."""
 
 
+class ExtraError(Error, ImportError):
+    """An optional library is not installed."""
+
+
 class DivergedError(Error, ArithmeticError):
     """Training blew up."""
 

@@ -1,6 +1,5 @@
 """Checkpoints: the state of an unfinished run, and the decision when to save it or stop."""
 
-import datetime
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -20,10 +19,6 @@ State = dict[str, Any]  # JSON
 
 EXIT_SECONDS = 1.0  # allowed for recording the checkpoint and leaving
 WORTH_SAVING = 10.0  # seconds of work that earn a checkpoint at the end of a stage
-
-
-def timestamp() -> str:
-    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
 @dataclass

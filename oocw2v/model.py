@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from oocw2v import calls
 from oocw2v.arrays import Floats
 from oocw2v.budget import LEAST_TO_READ, Budget
-from oocw2v.errors import InputError, InputTypeError, RowError, StoreError
+from oocw2v.errors import InputError, InputTypeError, StoreError
+from oocw2v.feed.batches import Batches
 from oocw2v.formats import exporting
-from oocw2v.query import lookup, search
+from oocw2v.query import evaluation, lookup, search
 from oocw2v.settings import checked
 from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
@@ -56,12 +57,12 @@ class Model:
         self.close()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._store.root, self._memory, self._open.name
+        return self._open, self._memory
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        path, self._memory, generation = state
-        self._store, self._budget = Store(path), Budget(self._memory)
-        self._show(Snapshot(self._store, generation))
+        snapshot, self._memory = state
+        self._store, self._budget = snapshot.store, Budget(self._memory)
+        self._show(snapshot)
 
     def __repr__(self) -> str:
         size = f"{len(self):,} keys, dim {self.dim}" if self._snapshot else "closed"
@@ -90,7 +91,7 @@ class Model:
         return lookup.row_of(self._open, key)
 
     def key(self, row: int) -> str:
-        return self._open.vocabulary.key(self._row_numbers(row).item())
+        return self._open.vocabulary.key(self._open.vectors.checked_rows(row).item())
 
     def count(self, key: str) -> int:
         """How often a key that has a vector was seen."""
@@ -99,20 +100,8 @@ class Model:
 
     def rows(self, rows: ArrayLike) -> Floats:
         """Vectors by row number, in the shape of `rows` plus `(dim,)`."""
-        numbers = self._row_numbers(rows)
+        numbers = self._open.vectors.checked_rows(rows)
         return self._open.vectors.gather(numbers.reshape(-1)).reshape(*numbers.shape, self.dim)
-
-    def _row_numbers(self, rows: ArrayLike) -> NDArray[np.int64]:
-        numbers = np.asarray(rows)
-        if numbers.size and numbers.dtype.kind not in "iu":
-            raise InputTypeError(
-                f"row numbers are integers, not {rows!r:.40}; for keys use model.lookup([...])"
-            )
-        if (outside := (numbers < 0) | (numbers >= len(self))).any():
-            raise RowError(
-                f"there is no row {numbers[outside][0]}; rows go from 0 to {len(self) - 1}"
-            )
-        return numbers.astype(np.int64)
 
     def lookup(self, keys: Iterable[str]) -> tuple[Floats, NDArray[np.bool_]]:
         """The keys' vectors, zero for an unknown one, and which were found."""
@@ -168,6 +157,66 @@ class Model:
         )
         return [[(vocabulary.key(row), cosine) for row, cosine in best] for best in found]
 
+    def evaluate(self, path: PathLike, *, limit: int = evaluation.LIMIT) -> dict[str, Any]:
+        """Score a similarity or analogy file on the first `limit` rows, ignoring case."""
+        limit = checked("limit", limit)
+        return evaluation.evaluate(self._open, self._searcher, os.fspath(path), limit)
+
+    def pairs(
+        self,
+        corpus: Any,
+        batch_size: int = 1024,
+        *,
+        shuffle: int = 1 << 20,
+        shrink_windows: bool = True,
+        prefetch: int = 0,
+        **options: Any,
+    ) -> Batches:
+        """Batches of (centres, contexts, negatives) as int64 rows, sampled as in training.
+
+        `shuffle` is the pairs that the shuffle buffer holds. `options` override the model's
+        window, negative, sample, ns_exponent, seed, and those that say how to read a corpus.
+        """
+        from oocw2v.feed import passes  # brings in the compiler
+
+        reading = passes.Reading(self._open, corpus, options, passes.READING + passes.SAMPLING)
+        sizes = checked("batch_size", batch_size), _buffer(shuffle, 1 << 20)
+        one_pass = passes.Pairs(reading, *sizes, shrink_windows)
+        return Batches(one_pass, checked("prefetch", prefetch), repeatable=reading.repeatable)
+
+    def sequences(
+        self,
+        corpus: Any,
+        batch_size: int = 32,
+        *,
+        labels: Iterable[Any] | None = None,
+        unknown: str = "skip",
+        max_length: int | None = None,
+        shuffle: int = 0,
+        bucket: bool = False,
+        prefetch: int = 0,
+        **options: Any,
+    ) -> Batches:
+        """Batches of (vectors, lengths), and labels if given, padded with zeros to the longest.
+
+        Unknown keys are left out, or with `unknown="zero"` become zeros. `shuffle` is the texts
+        that the shuffle buffer holds, and `bucket` puts those of like length together. `options`
+        are seed and those that say how to read a corpus.
+        """
+        from oocw2v.feed import passes
+
+        reading = passes.Reading(self._open, corpus, options, passes.READING)
+        one_pass = passes.Sequences(
+            reading,
+            checked("batch_size", batch_size),
+            _buffer(shuffle, 10_000),
+            bucket,
+            max_length if max_length is None else checked("max_length", max_length),
+            checked("unknown", unknown) == "zero",
+            labels,
+        )
+        return Batches(one_pass, checked("prefetch", prefetch), repeatable=reading.repeatable)
+
     def export(
         self,
         path: PathLike,
@@ -193,6 +242,10 @@ class Model:
             job.update(corpus, options)
         self._show(Snapshot(self._store))
         return self
+
+
+def _buffer(shuffle: int, usual: int) -> int:
+    return usual * shuffle if isinstance(shuffle, bool) else int(checked("shuffle", shuffle))
 
 
 def _terms(given: Any) -> list[Any]:

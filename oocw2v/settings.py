@@ -17,14 +17,20 @@ from oocw2v.units import MIB, parse_duration, parse_size
 
 _BY_METHOD: dict[str, dict[str, Any]] = {
     "skipgram": {},
-    "cbow": {"lr": 0.08},
-    "glove": {"lr": 0.1, "window": 10, "epochs": 15},
+    "cbow": {"lr": 0.05},
+    "glove": {"lr": 0.4, "window": 10, "epochs": 15},
 }
 METHODS = tuple(_BY_METHOD)
-TOKENIZERS = ("words", "whitespace")
+TOKENIZERS = ("words", "whitespace", "chars")
+CUSTOM = "custom"  # stored for a tokeniser that is a Python function
 
 _FIXED = ("method", "dim", "window", "tokenizer")  # for the model's life
-_CHOICES = {"method": METHODS, "tokenizer": TOKENIZERS}
+_CHOICES = {
+    "unknown": ("skip", "zero"),
+    "optimizer": ("sgd", "adagrad"),
+    "method": METHODS,
+    "tokenizer": TOKENIZERS,
+}
 _RANGES: dict[str, tuple[type, float, float]] = {
     "dim": (int, 1, 16384),
     "window": (int, 1, 1000),
@@ -39,7 +45,12 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "max_vocab": (int, 1, 2**31 - 1),
     "seed": (int, -math.inf, math.inf),
     "replay": (float, 0, 1000),
+    "sample_docs": (float, 1e-9, 1),
     "topn": (int, 0, math.inf),
+    "batch_size": (int, 1, math.inf),
+    "max_length": (int, 1, math.inf),
+    "shuffle": (int, 0, 2**31 - 1),
+    "prefetch": (int, 0, 1000),
     "limit": (int, 1, math.inf),
     "threads": (int, 1, 1024),
 }
@@ -61,12 +72,21 @@ def flag(name: str) -> str:
 
 def checked(name: str, value: Any) -> Any:
     """The value as a plain Python one, if the option can take it."""
+    if name == "tokenizer" and callable(value):
+        return CUSTOM
+    if name == "encoding":
+        try:
+            b" ".decode(value, "ignore")
+        except (LookupError, TypeError, ValueError):
+            raise SettingsError(
+                f"--encoding takes a name such as utf-8, cp1252 or cp1251, not {value!r}"
+            ) from None
     if name in _CHOICES and value not in _CHOICES[name]:
         raise SettingsError(f"{flag(name)} takes {', '.join(_CHOICES[name])}, not {value!r}")
     if name == "replay_store":
         return parse_size(value, flag(name))
     if name not in _RANGES:
-        return value
+        return bool(value) if name in ("stratify", "freeze_old") else str(value)
     kind, low, high = _RANGES[name]
     number = isinstance(value, numbers.Integral if kind is int else numbers.Real)
     if not number or isinstance(value, bool) or not low <= value <= high or value == math.inf:
@@ -94,6 +114,10 @@ class Settings:
     max_vocab: int | None = None
     seed: int = 1
     tokenizer: str = "words"
+    field: str | None = None
+    encoding: str | None = None
+    sample_docs: float = 1.0
+    stratify: bool = False
     replay: float = 1.0
     replay_store: int = 256 * MIB
     freeze_old: bool = False
@@ -122,9 +146,13 @@ class Settings:
             settings = dataclasses.replace(settings, min_lr=settings.lr)
         return settings
 
+    def for_new_data(self) -> "Settings":
+        """Without the choices that were about the first corpus alone."""
+        return dataclasses.replace(self, encoding=None, sample_docs=1.0)
+
     def for_update(self, options: Mapping[str, Any], *, imported: bool) -> "Settings":
         """The settings of one update to a model that was trained with these."""
-        settings = self.changed(options)
+        settings = self.for_new_data().changed(options)
         if fixed := [name for name in _FIXED if getattr(settings, name) != getattr(self, name)]:
             raise SettingsError(
                 f"an update cannot change {flag(fixed[0])}: the model has {getattr(self, fixed[0])}"

@@ -1,9 +1,14 @@
+import contextlib
 import hashlib
+import itertools
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 
+import oocw2v
+from oocw2v.journal import Journal
 from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.status import describe
@@ -83,3 +88,16 @@ def last_run(path):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@contextlib.contextmanager
+def stopping_after(steps):
+    """As if a signal came after so many steps."""
+    due, count = Journal.due, itertools.count(1)
+
+    def counting(self, *size):
+        self._stopping = self._stopping or "a test" * (next(count) >= steps)
+        return due(self, *size)
+
+    with mock.patch.object(Journal, "due", counting), contextlib.suppress(oocw2v.Stopped):
+        yield

@@ -10,6 +10,11 @@ from unittest import mock
 from oocw2v.paging import sizing
 
 SIZES = {
+    "oocw2v.corpus.cooccurrence.CELLS_AT_ONCE": 90,
+    "oocw2v.corpus.cooccurrence.FAN_IN": 3,
+    "oocw2v.corpus.cooccurrence.PAIRS_AT_ONCE": 70,
+    "oocw2v.training.glove.STRETCH": 50,
+    "oocw2v.training.glove.STRIPE": 20,
     "oocw2v.corpus.admission.ROWS_AT_ONCE": 100,
     "oocw2v.corpus.merging.BATCH_BYTES": 100,
     "oocw2v.corpus.merging.FAN_IN": 3,
@@ -18,12 +23,14 @@ SIZES = {
     "oocw2v.corpus.shuffling.EXTENT": 2,
     "oocw2v.corpus.shuffling.HANDS": 3,
     "oocw2v.corpus.shuffling.WINDOW_ITEMS": 24,
+    "oocw2v.formats.importing.BATCH_BYTES": 20_000,
+    "oocw2v.formats.importing.ROWS_AT_ONCE": 50,
     "oocw2v.paging.inboxes.BATCH_BYTES": 1000,
     "oocw2v.paging.inboxes.GROUP": 4,
     "oocw2v.paging.planner.MOST_PAGES": 9,
     "oocw2v.paging.planner.ROWS_AT_ONCE": 150,
     "oocw2v.store.tables.SHARD_BYTES": 2000,
-    "oocw2v.text.sources.PIECE": 150,
+    "oocw2v.text.decoding.PIECE": 150,
     "oocw2v.training.blocks.BLOCK": 16,
     "oocw2v.training.blocks.STRIPE": 2,
     "oocw2v.training.frequencies.ROWS_AT_ONCE": 120,

@@ -7,6 +7,7 @@ import pytest
 
 from oocw2v import backend, conformance
 from oocw2v_numba import NumbaBackend
+from oocw2v_numpy import cells
 from oocw2v_numpy.windows import loss_and_gradients, windows
 
 
@@ -29,13 +30,19 @@ for check in conformance.checks(oocw2v_numba.NumbaBackend.methods):
     subprocess.run([sys.executable, "-c", script], env=env, check=True)
 
 
-def test_the_reference_gradients_equal_finite_differences():
-    values = np.random.default_rng(0).normal(size=(5, 7))
-    _, by_hidden, by_outputs = loss_and_gradients(values[0], values[1:])
-    for place, gradient in np.ndenumerate(np.vstack([by_hidden, by_outputs])):
+@pytest.mark.parametrize(
+    ("rows", "function"),
+    [
+        (5, lambda values: loss_and_gradients(values[0], values[1:])),
+        (2, lambda values: cells.loss_and_gradients(*values, 1.5, 0.7)),
+    ],
+)
+def test_the_reference_gradients_equal_finite_differences(rows, function):
+    values = np.random.default_rng(0).normal(size=(rows, 7))
+    for place, gradient in np.ndenumerate(np.vstack(function(values)[1:])):
         step = np.zeros_like(values)
         step[place] = 1e-6
-        above, below = (loss_and_gradients(v[0], v[1:])[0] for v in (values + step, values - step))
+        above, below = function(values + step)[0], function(values - step)[0]
         assert (above - below) / 2e-6 == pytest.approx(gradient, abs=1e-6)
 
 

@@ -1,18 +1,18 @@
-import bz2
-import gzip
 import itertools
-import lzma
 import resource
 from collections import Counter
+from fractions import Fraction
 
 import h5py
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import oocw2v
 from helpers import QUICK, cli, counts_of, flags, last_run, random_sentences, write_text
+from oocw2v.corpus import cooccurrence
+from oocw2v.store.directory import Store
+from oocw2v.store.snapshot import Snapshot
 from oocw2v.text import dictionary
 from small import small
 
@@ -66,19 +66,6 @@ def test_hundreds_of_chunks_and_shards_need_few_open_files(tmp_path):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
-def test_compression_is_found_by_the_bytes(tmp_path, compress):
-    (text := tmp_path / "plain.txt").write_bytes(whole := compress(b"Oak elm\nelm yew\n" * 999))
-    assert counts_of(oocw2v.train(tmp_path / "m", text, **QUICK)) == {
-        "elm": 1998,
-        "oak": 999,
-        "yew": 999,
-    }
-    text.write_bytes(whole[:-9])
-    with pytest.raises(oocw2v.Error, match=r"plain\.txt is cut short"):
-        oocw2v.train(tmp_path / "cut", text, **QUICK)
-
-
 def test_ids_stay_as_they_are(tmp_path):
     ids = ["007", "7", "9007199254740993"]
     cli("train", tmp_path / "m", write_text(tmp_path / "ids", [ids] * 9), *flags())
@@ -102,3 +89,27 @@ def test_the_vocabulary_is_ordinary_hdf5(topical_path, topical):
         assert dict(zip(map(bytes.decode, keys), file["counts"][:], strict=True)) == counts_of(
             topical
         )
+
+
+@given(
+    st.lists(st.lists(st.sampled_from("abcdefghijklmnopqrst"), max_size=40), max_size=20),
+    st.integers(1, 12),
+    st.integers(0, 9),
+)
+def test_cooccurrences_equal_a_brute_force_count(fresh, corpus, window, cut):
+    corpus, expected = [["a", "b", "z"], *corpus], Counter()
+    for sentence in corpus:
+        for (i, left), (j, right) in itertools.permutations(enumerate(sentence), 2):
+            expected[left, right] += Fraction(1, abs(i - j)) * (abs(i - j) <= window)
+    with small():
+        options = QUICK | {"method": "glove", "window": window}
+        model = oocw2v.train(path := fresh(), corpus[: cut + 1], **options).update(
+            corpus[cut + 1 :]
+        )
+    with Snapshot(Store(path)) as stored:
+        cells = np.load(path / "data" / stored.generation["arrays"]["cooccurrences"]["file"])
+    found = {}
+    for (i, j), count in zip(cooccurrence.rows_of(cells), cells["count"], strict=True):
+        found[model.key(i), model.key(j)] = found[model.key(j), model.key(i)] = count
+    assert found == pytest.approx({pair: float(n) for pair, n in expected.items() if n}, rel=1e-13)
+    assert (np.diff(cells["key"]) > 0).all()

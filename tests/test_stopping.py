@@ -17,7 +17,17 @@ from hypothesis import strategies as st
 import kill
 import oocw2v
 import small as small_script
-from helpers import QUICK, bits, cli, contents, flags, random_sentences, vectors_of, write_text
+from helpers import (
+    QUICK,
+    bits,
+    cli,
+    contents,
+    flags,
+    random_sentences,
+    stopping_after,
+    vectors_of,
+    write_text,
+)
 from oocw2v import calls
 from oocw2v.journal import Journal
 from oocw2v.store import upkeep
@@ -26,19 +36,6 @@ from oocw2v.store.status import describe
 from small import small
 
 CORPUS = random_sentences(700, 600)
-
-
-@contextlib.contextmanager
-def stopping_after(steps):
-    """As if a signal came after so many steps."""
-    due, count = Journal.due, itertools.count(1)
-
-    def counting(self, *size):
-        self._stopping = self._stopping or "a test" * (next(count) >= steps)
-        return due(self, *size)
-
-    with mock.patch.object(Journal, "due", counting), contextlib.suppress(oocw2v.Stopped):
-        yield
 
 
 def finished(path):

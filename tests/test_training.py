@@ -42,7 +42,7 @@ def test_topics_are_learnt(tmp_path, backend):
 
 
 @given(
-    st.sampled_from(oocw2v.settings.METHODS[:2]),
+    st.sampled_from(oocw2v.settings.METHODS),
     st.integers(50, 1500),
     st.integers(3, 900),
     st.floats(2, 9),
@@ -128,22 +128,26 @@ def test_the_loss_is_each_epochs_mean(tmp_path):
 
 
 @pytest.mark.parametrize(("keys", "window", "negative"), [(4, 25, 15), (10, 50, 5), (2, 5, 5)])
-def test_tiny_vocabularies_stay_sane(tmp_path, keys, window, negative):
+@pytest.mark.parametrize("method", oocw2v.settings.METHODS)
+def test_tiny_vocabularies_stay_sane(tmp_path, method, keys, window, negative):
     corpus = np.random.default_rng(0).integers(keys, size=(200, 200))
-    model = oocw2v.train(tmp_path / "m", corpus, window=window, negative=negative, sample=0, dim=8)
+    options = {"method": method, "window": window, "negative": negative}
+    model = oocw2v.train(tmp_path / "m", corpus, **options, sample=0, dim=8)
     assert np.linalg.norm(vectors_of(model), axis=1).max() < 10
 
 
-def test_long_repeats_of_one_key_stay_sane(tmp_path):
+@pytest.mark.parametrize("method", oocw2v.settings.METHODS)
+def test_long_repeats_of_one_key_stay_sane(tmp_path, method):
     corpus = random_sentences(100_000, 5000) + [[f"w{i}"] * 500 for i in range(100, 140)]
-    model = oocw2v.train(tmp_path / "m", corpus, window=10, min_count=1)
+    model = oocw2v.train(tmp_path / "m", corpus, method=method, window=10, min_count=1)
     assert np.linalg.norm(vectors_of(model), axis=1).max() < 15
 
 
-def test_divergence_keeps_the_good_model(tmp_path, topical_text):
+@pytest.mark.parametrize("method", oocw2v.settings.METHODS)
+def test_divergence_keeps_the_good_model(tmp_path, topical_text, method):
     oocw2v.train(path := tmp_path / "m", topical_text, **QUICK)
     before = contents(path)
-    done = cli("train", path, topical_text, *flags(lr=50), "--overwrite", status=1)
+    done = cli("train", path, topical_text, *flags(lr=50, method=method), "--overwrite", status=1)
     assert "diverged" in done.stderr and "--lr" in done.stderr
     assert contents(path) == before
 

@@ -13,7 +13,8 @@ Command = TypeVar("Command", bound=Callable[..., None])
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="The model directory.")]
 CorpusPaths = Annotated[
-    list[str], typer.Argument(metavar="CORPUS...", help="Files, or - for standard input.")
+    list[str],
+    typer.Argument(metavar="CORPUS...", help="Files, folders, patterns, or - for standard input."),
 ]
 Memory = Annotated[
     str | None,
@@ -39,6 +40,10 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "min_lr": (float, "X", "The learning rate at the end."),
     "seed": (int, "N", "The seed of every random draw."),
     "tokenizer": (str, "|".join(TOKENIZERS), "whitespace keeps keys verbatim."),
+    "field": (str, "NAME", "The text's column in JSON, CSV or Parquet.  [default: detected]"),
+    "encoding": (str, "NAME", "Such as cp1252.  [default: UTF-8, -16 or -32, detected]"),
+    "sample_docs": (float, "FRACTION", "Read only this share of the lines or records."),
+    "stratify": (bool, "", "Give each file exactly its share of that sample."),
     "replay": (float, "RATIO", "Old text mixed in for each token of new; 0 turns it off."),
     "replay_store": (str, "SIZE", "The most old text that the model keeps for updates."),
     "freeze_old": (bool, "", "Train only the new keys."),
@@ -62,6 +67,7 @@ LEARNING = (
     "min_lr",
     "seed",
 )
+READING = ("field", "encoding", "sample_docs", "stratify")
 RESOURCES = ("memory", "threads", "backend", "max_time", "checkpoint_every", "scratch")
 
 

@@ -8,10 +8,13 @@ from typing import Annotated
 
 import typer
 
+from oocw2v.cli import wording
 from oocw2v.cli.options import Json, Limit, Memory, ModelPath
 from oocw2v.errors import InputError
 from oocw2v.formats.exporting import WRITERS
 from oocw2v.model import Model
+from oocw2v.query.evaluation import LIMIT
+from oocw2v.report.page import write_report
 from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
 
@@ -104,6 +107,44 @@ def export(
         )
     if as_json:
         print(json.dumps({"path": str(out), "missing": missing}))
+
+
+@app.command()
+def evaluate(
+    model: ModelPath,
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Similarity or analogy sets.")
+    ],
+    limit: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Rows that count as known.")
+    ] = LIMIT,
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Score lines of two words and a rating, or analogies of four words.
+
+    Example: oocw2v evaluate news.model wordsim353.tsv questions-words.txt
+    """
+    with Model(model, memory=memory) as opened:
+        results = [opened.evaluate(file, limit=limit) for file in files]
+    print(json.dumps({"results": results}) if as_json else "\n".join(map(wording.score, results)))
+
+
+@app.command()
+def report(
+    model: ModelPath,
+    out: Annotated[Path, typer.Argument(metavar="OUT.html", help="The page to write.")],
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Write one self-contained page of plots.
+
+    Example: oocw2v report news.model news.html
+    """
+    with Model(model, memory=memory), Snapshot(Store(model)) as snapshot:
+        write_report(snapshot, out)
+    if as_json:
+        print(json.dumps({"path": str(out)}))
 
 
 def _lines(path: Path) -> Iterator[str]:

@@ -16,6 +16,7 @@ from oocw2v.cli import wording
 from oocw2v.cli.options import (
     FIXED,
     LEARNING,
+    READING,
     RESOURCES,
     CorpusPaths,
     Json,
@@ -37,7 +38,7 @@ STOPPED, INTERRUPTED = 75, 130
 
 
 @app.command()
-@taking(*FIXED, *LEARNING, "replay_store", *RESOURCES)
+@taking(*FIXED, *LEARNING, *READING, "replay_store", *RESOURCES)
 def train(
     model: ModelPath,
     corpus: CorpusPaths,
@@ -57,7 +58,9 @@ def train(
 
 
 @app.command()
-@taking("replay", "freeze_old", *LEARNING, "replay_store", *FIXED, *RESOURCES, defaults=False)
+@taking(
+    "replay", "freeze_old", *LEARNING, *READING, "replay_store", *FIXED, *RESOURCES, defaults=False
+)
 def update(model: ModelPath, corpus: CorpusPaths, as_json: Json = False, **options: Any) -> None:
     """Grow the vocabulary and train on new data. Options default to the model's own.
 
@@ -84,6 +87,9 @@ def import_(
     format: Annotated[
         str | None, typer.Option(metavar="txt|bin|glove", help="[default: detected]")
     ] = None,
+    tokenizer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For later updates.  [default: by the keys]")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model.")] = False,
     memory: Memory = None,
     as_json: Json = False,
@@ -97,7 +103,15 @@ def import_(
 
     store, control = Store(model), Control(progress.for_user(True))
     with contextlib.closing(control.progress):
-        import_vectors(store, file, control, format, limit, overwrite)
+        import_vectors(
+            store,
+            file,
+            control,
+            format=format,
+            limit=limit,
+            tokenizer=tokenizer,
+            overwrite=overwrite,
+        )
     facts = describe(store)
     control.progress.say(f"{model}: {facts['words']:,} words, dim {facts['dim']}")
     if as_json:

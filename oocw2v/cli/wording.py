@@ -72,3 +72,10 @@ def difference(facts: dict[str, Any]) -> str:
         lines.append(f"  {each['key']} ({each['distance']:.3f})")
         lines += [f"    {when + ':':<8}{', '.join(each[when])}" for when in ("before", "after")]
     return "\n".join(lines)
+
+
+def score(result: dict[str, Any]) -> str:
+    measure = "spearman" if result["kind"] == "similarity" else "accuracy"
+    value = "undefined" if result[measure] is None else f"{result[measure]:.4f}"
+    coverage = f"coverage {result['coverage']:.1%} ({result['known']:,} of {result['total']:,})"
+    return f"{result['file']}\t{measure} {value}\t{coverage}"

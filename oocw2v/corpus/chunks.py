@@ -8,7 +8,7 @@ from oocw2v.arrays import Array, Ids
 from oocw2v.corpus.merging import Dictionary
 from oocw2v.disk import Workspace
 from oocw2v.text import dictionary
-from oocw2v.text.sources import Piece
+from oocw2v.text.documents import Piece
 from oocw2v.text.tokenize import token_stream
 
 CHUNK_BYTES = 2 << 20

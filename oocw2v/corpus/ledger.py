@@ -8,7 +8,8 @@ import xxhash
 
 from oocw2v.arrays import Array
 from oocw2v.errors import OtherDataError
-from oocw2v.text.sources import Piece, Source
+from oocw2v.text.documents import Piece
+from oocw2v.text.sources import Source
 
 RECORD = np.dtype([("digest", "<u8"), ("stamp", "<u8"), ("run", "<u8")])
 NO_TEXT = xxhash.xxh3_64_intdigest(b"")
@@ -64,15 +65,20 @@ def _find(values: Array, value: int) -> int | None:
 
 
 def confirm(sources: Iterable[Source], records: Array, *, and_no_more: bool) -> None:
-    """Take a source for each record, and raise unless it has that content."""
-    sources = iter(sources)
+    """Take a source for each record, and raise unless it has that content. Empty ones are free."""
+    sources, records = iter(sources), records[records["digest"] != NO_TEXT]
     for number, (digest, stamp, _) in enumerate(map(np.void.item, records)):
-        if (source := next(sources, None)) is None:
+        for source in sources:
+            found = digest if stamp and stamp == source.stamp else Hashed(source).skip()
+            if found == digest:
+                break
+            if found != NO_TEXT:
+                raise changed(source)
+        else:
             raise OtherDataError(f"it read {len(records):,} sources, and now there are {number:,}")
-        if not (stamp and stamp == source.stamp) and Hashed(source).skip() != digest:
-            raise changed(source)
-    if and_no_more and (source := next(sources, None)):
-        raise OtherDataError(f"it did not read {source.name}")
+    for source in sources if and_no_more else ():
+        if any(piece.data for piece in source.pieces()):
+            raise OtherDataError(f"it did not read {source.name}")
 
 
 def changed(source: Source) -> OtherDataError:

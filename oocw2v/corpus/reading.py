@@ -12,11 +12,13 @@ from oocw2v.corpus import chunks, ledger
 from oocw2v.corpus.chunks import CHUNK_BYTES, Chunks, Counted
 from oocw2v.errors import OtherDataError
 from oocw2v.journal import Journal
-from oocw2v.text.rules import STOP
-from oocw2v.text.sources import Corpus, Piece, Source
+from oocw2v.text import advice
+from oocw2v.text.documents import Piece
+from oocw2v.text.notes import Notes
+from oocw2v.text.rules import LONGEST_TOKEN
+from oocw2v.text.sources import Corpus, Source
 
 BYTES_PER_WORKER = 14 * CHUNK_BYTES
-_END_OF_SOURCE = Piece(STOP, tokenized=True)
 _MOST_SOURCES = 4096  # in a chunk
 
 
@@ -41,8 +43,9 @@ class Reader:
     def __init__(self, journal: Journal, known: ledger.Known, run: int) -> None:
         self._journal, self._known, self._run = journal, known, run
         self._cursor = journal.cursor(
-            "reading", partial=[0, 0], partial_from=0, dropped=[], repeats=0, tokens=0
+            "reading", partial=[0, 0], partial_from=0, dropped=[], repeats=0, tokens=0, notes={}
         )
+        self._notes, self._advised = Notes(self._cursor["notes"]), False
         self.ledger = journal.work.array("ledger", ledger.RECORD)
 
     def chunks(self) -> Chunks:
@@ -60,18 +63,31 @@ class Reader:
             self._journal.tick()
 
         for batch in self._batches(corpus):
+            self._advise(batch, tokenizer)
             pending.append((batch, pool.submit(chunks.count, batch.pieces, tokenizer)))
             if len(pending) > workers:
                 store_oldest()
         while pending:
             store_oldest()
-        records = stored.records()
+        records, notes = stored.records(), Notes(corpus.notes.tally | self._notes.tally)
+        too_long = int(records["too_long"].sum())
+        said = notes.lines() + [
+            f"tokens over {LONGEST_TOKEN:,} bytes skipped: {too_long:,}"
+        ] * bool(too_long)
+        for line in said:
+            self._journal.progress.warn(line)
         return {
             "tokens": int(records["tokens"].sum()),
-            "too_long": int(records["too_long"].sum()),
+            "notes": said,
             "sources": len(self.ledger),
             "repeats": self._cursor["repeats"],
         }
+
+    def _advise(self, batch: _Batch, tokenizer: str) -> None:
+        text = next((piece.data for piece in batch.pieces if not piece.tokenized), b"")
+        if not self._advised and (warning := advice.about(text, tokenizer)):
+            self._journal.progress.warn(warning)
+            self._advised = True
 
     def _store(self, stored: Chunks, batch: _Batch, counted: Counted) -> None:
         cursor = self._cursor
@@ -81,6 +97,9 @@ class Reader:
         self.ledger.append(np.array(batch.finished, ledger.RECORD))
         if batch.drops_partial:
             cursor["dropped"].append([cursor["partial_from"], len(stored)])
+        for piece in batch.pieces:
+            for note in piece.notes or ():
+                self._notes.add(*note)
         cursor["partial"] = list(batch.partial)
         cursor["repeats"] += batch.repeats
         cursor["tokens"] += int(counted.counts.sum())
@@ -93,6 +112,8 @@ class Reader:
         for source in sources:
             pieces = ledger.Hashed(source)
             if taken and pieces.skip(taken) != digest:
+                if pieces.digest == ledger.NO_TEXT:
+                    continue
                 raise ledger.changed(source)
             if (recalled := self._known.recall(source)) is not None and not taken:
                 self._finish(batch, source, recalled)
@@ -111,7 +132,7 @@ class Reader:
                 yield batch
                 batch = _Batch()
             if self._finish(batch, source, pieces.digest):
-                batch.add([*own.pieces, _END_OF_SOURCE])
+                batch.add(own.pieces)
             else:
                 batch.drops_partial = large
             batch.consumed = corpus.passed + source.size

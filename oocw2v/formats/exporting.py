@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from oocw2v.errors import SettingsError
-from oocw2v.formats import word2vec
+from oocw2v.formats import tensors, word2vec
+from oocw2v.formats.output import refuse_inside
 from oocw2v.formats.selection import Selection
 from oocw2v.store.snapshot import Snapshot
 
@@ -16,6 +17,10 @@ WRITERS: dict[str, Callable[[Path, Selection, bool], None]] = {
     "vec": word2vec.write_text,
     "bin": word2vec.write_binary,
     "glove": partial(word2vec.write_text, header=False),
+    "npy": tensors.write_npy,
+    "h5": tensors.write_hdf5,
+    "safetensors": tensors.write_safetensors,
+    "projector": tensors.write_projector,
 }
 
 
@@ -27,17 +32,15 @@ def export(
     limit: int | None,
     dtype: str,
     escape: bool,
-) -> int:
-    """Returns the number of rows written."""
+) -> None:
     name = (format or path.suffix or "txt" * (str(path) == "-")).lower().removeprefix(".")
+    name = {"hdf5": "h5", "word2vec": "txt"}.get(name, name)
     if name not in WRITERS:
         problem = f"there is no format {format!r}" if format else f"{path} does not show a format"
         raise SettingsError(f"{problem}; --format takes {', '.join(WRITERS)}")
     if dtype not in ("float32", "float16"):
         raise SettingsError(f"--dtype takes float32 or float16, not {dtype!r}")
-    if model.store.root.resolve() in path.resolve().parents and path.exists():
-        raise SettingsError(f"{path} is inside the model directory; export to somewhere else")
+    refuse_inside(model.store.root, path)
     chosen = None if rows is None else np.fromiter(rows, np.int32)[:limit]
     count = min(len(model.vectors), limit or 2**63) if chosen is None else len(chosen)
     WRITERS[name](path, Selection(model, count, chosen, dtype), escape)
-    return count

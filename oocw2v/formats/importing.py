@@ -17,16 +17,16 @@ from oocw2v.corpus.merging import Merger
 from oocw2v.disk import Computed, DiskArray, Workspace, batches
 from oocw2v.errors import Error, InputError, NotFoundError, SettingsError
 from oocw2v.formats.reading import FORMATS, Row, VectorFile
-from oocw2v.journal import Control, Journal, timestamp
-from oocw2v.settings import Resources, Settings
+from oocw2v.journal import Control, Journal
+from oocw2v.settings import Resources, Settings, checked
 from oocw2v.store.directory import Store
 from oocw2v.store.keys import END, key_bounds, pick_keys
-from oocw2v.store.records import Generation
+from oocw2v.store.records import Generation, timestamp
 from oocw2v.store.tables import Table, empty_table
 from oocw2v.store.vocabulary import Index, save_vocabulary
 from oocw2v.text import containers
+from oocw2v.text.documents import Piece
 from oocw2v.text.rules import LONGEST_TOKEN
-from oocw2v.text.sources import Piece, open_binary
 
 BATCH_BYTES = 8 << 20
 WARNINGS = 5
@@ -36,13 +36,16 @@ def import_vectors(
     store: Store,
     path: Path,
     control: Control,
-    format: str | None,
-    limit: int | None,
-    overwrite: bool,
+    *,
+    format: str | None = None,
+    limit: int | None = None,
+    tokenizer: str | None = None,
+    overwrite: bool = False,
 ) -> None:
     if format not in (None, *FORMATS):
         raise SettingsError(f"--format takes {', '.join(FORMATS)}, not {format!r}")
-    with open_binary(str(path)) as raw, store.writer(create=True):
+    tokenizer = tokenizer and checked("tokenizer", tokenizer)
+    with containers.open_binary(str(path)) as raw, store.writer(create=True):
         if not overwrite and (store.generations() or store.checkpoint()):
             raise SettingsError(
                 f"{store.path} holds a model; choose another directory, or --overwrite"
@@ -55,7 +58,7 @@ def import_vectors(
             resources = dataclasses.replace(Resources.chosen({}), checkpoint_every=np.inf)
             journal = Journal(store, {}, resources, control)
             try:
-                generation = _Import(journal, file).run(limit)
+                generation = _Import(journal, file).run(limit, tokenizer)
                 if not limit and (other := next(files, None)):
                     raise InputError(f"{path} also holds {other.name}; unpack the file to import")
                 store.publish(secrets.token_hex(8), generation)
@@ -78,7 +81,7 @@ class _Import:
         self._vectors = journal.work.array("vectors", ("<f4", (file.dim,)))
         self._mended = 0
 
-    def run(self, limit: int | None) -> Generation:
+    def run(self, limit: int | None, tokenizer: str | None) -> Generation:
         journal, work = self._journal, self._work
         self._read(limit)
         merger = Merger(journal, self._chunks.dictionaries(), None)
@@ -93,7 +96,9 @@ class _Import:
         zeros = Computed(np.dtype("<i8"), words, lambda start, stop: np.zeros(stop - start, "<i8"))
         (counts := work.array("counts", "<i8")).extend(zeros)
         index = Index(merger.index.keys, counts, _inverse(order, work))
-        settings = dataclasses.asdict(Settings(dim=self._file.dim, tokenizer=self._tokenizer(keys)))
+        settings = dataclasses.asdict(
+            Settings(dim=self._file.dim, tokenizer=tokenizer or self._tokenizer(keys))
+        )
         entry: dict[str, Any] = {
             "kind": "import",
             "date": timestamp(),

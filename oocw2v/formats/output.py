@@ -8,7 +8,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from oocw2v.errors import StoreError
+from oocw2v.errors import SettingsError, StoreError
+
+
+def refuse_inside(model: Path, path: Path) -> None:
+    """A model's own files are not to be overwritten, and its folders are swept."""
+    root, target = model.resolve(), path.resolve()
+    if root in target.parents and (
+        target.parent != root or target.name in ("manifest.json", "lock")
+    ):
+        raise SettingsError(f"{path} is among the model's own files; write it somewhere else")
 
 
 @contextlib.contextmanager

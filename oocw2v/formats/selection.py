@@ -39,7 +39,7 @@ class Selection:
             raise InputError("some values are too large for float16; export as float32")
         return values.astype(self.dtype, copy=False)
 
-    def keys(self) -> Iterator[list[str]]:
+    def key_batches(self) -> Iterator[list[str]]:
         vocabulary, left = self.model.vocabulary, self.count
         if self.chosen is not None:
             for start, stop in spans(self.count, 4096):
@@ -53,7 +53,7 @@ class Selection:
 
     def batches(self) -> Iterator[tuple[list[str], Array]]:
         first = 0
-        for keys in self.keys():
+        for keys in self.key_batches():
             for start, stop in spans(len(keys), FLOATS_AT_ONCE // self.dim):
                 yield keys[start:stop], self._read(first + start, first + stop)
             first += len(keys)

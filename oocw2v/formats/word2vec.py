@@ -11,7 +11,6 @@ from oocw2v.formats.output import created
 from oocw2v.formats.selection import Selection
 
 SPACES = " \t\n\r\v\f"
-LINE_BREAKS = "\t\n\r"
 
 
 def spelt(keys: list[str], forbidden: str, escape: bool) -> list[str]:
@@ -21,8 +20,8 @@ def spelt(keys: list[str], forbidden: str, escape: bool) -> list[str]:
     if re.search(f"[{forbidden}]", "".join(keys)):
         key = next(key for key in keys if re.search(f"[{forbidden}]", key))
         raise InputError(
-            f"the key {key!r} holds white space, which would corrupt this format. Pass --escape "
-            "to write it as %20 and the like, or export to .h5"
+            f"the key {key!r} holds a character that would corrupt this format. Pass --escape "
+            "to write a space as %20 and so on, or export to .h5"
         )
     return keys
 

@@ -1,19 +1,18 @@
 """HDF5 files of contiguous arrays.
 
 The library lays a file out and says where each array lies; the bytes then move by plain positioned
-reads and writes. HDF5 has no journal and can crash on a failed write, so it never touches the disk
-for writing.
+reads and writes. HDF5 has no journal and can crash on a failed write, so it never sees one.
 """
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from oocw2v.disk import DiskArray, Readable, batches
+from oocw2v.disk import DiskArray, Readable, batches, write_at
 from oocw2v.errors import StoreError
 
 
@@ -42,10 +41,9 @@ class _Sketch(io.RawIOBase):
         return self.size
 
 
-def write(path: Path, arrays: Mapping[str, Readable], attributes: Mapping[str, str] = {}) -> None:
+def write(path: Path, arrays: Mapping[str, Readable]) -> None:
     sketch, offsets = _Sketch(), {}
     with h5py.File(sketch, "w", alignment_threshold=1, alignment_interval=64) as file:
-        file.attrs.update(attributes)
         for name, array in arrays.items():
             plist = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
             plist.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
@@ -61,6 +59,42 @@ def write(path: Path, arrays: Mapping[str, Readable], attributes: Mapping[str, s
         with DiskArray(path, array.dtype, offset=offsets[name] or 0, write=True) as out:
             for _, values in batches(array):
                 out.append(values)
+
+
+class _Forgiving(io.FileIO):
+    """Keeps a failure to write from HDF5, to be raised once the file is closed."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        at = self.tell()
+        try:
+            write_at(self.fileno(), data, at)
+        except OSError as error:
+            self.failure = error
+        self.seek(at + len(data))
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return size or 0
+
+
+def add_strings(path: Path, name: str, length: int, parts: Iterable[list[str]]) -> None:
+    """Variable-length strings, which other programs expect; HDF5 has to write these itself."""
+    with _Forgiving(path, "r+") as raw:
+        with h5py.File(raw, "r+") as file:
+            dataset, at = file.create_dataset(name, (length,), h5py.string_dtype()), 0
+            for part in parts:
+                if raw.failure:
+                    break
+                dataset[at : at + len(part)] = np.array(part, object)
+                at += len(part)
+        if raw.failure:
+            raise raw.failure
 
 
 def read(path: Path) -> dict[str, DiskArray]:

@@ -1,5 +1,6 @@
 """The shapes of the JSON in a model directory."""
 
+import datetime
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
@@ -26,6 +27,10 @@ class Generation(TypedDict):
     vectors: str  # the table that look-ups are served from
     arrays: dict[str, FileRecord]  # what later updates need; nothing that a query does
     history: list[dict[str, Any]]
+
+
+def timestamp() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
 def files_in(value: Any) -> Iterator[FileRecord]:

@@ -43,6 +43,9 @@ class Snapshot:
         self.settings = Settings(**self.generation["settings"])
         self.vectors = Table(store, self.generation["tables"][self.generation["vectors"]])
 
+    def __reduce__(self) -> tuple[type, tuple[Store, str]]:
+        return Snapshot, (Store(self.store.root), self.name)
+
     @property
     def imported(self) -> bool:
         return bool(self.generation["history"][0]["kind"] == "import")

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oocw2v.arrays import Array, Floats, equal_runs, spans
 from oocw2v.disk import DiskArray
-from oocw2v.errors import StoreError
+from oocw2v.errors import InputTypeError, RowError, StoreError
 from oocw2v.store import files
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, TableRecord
@@ -38,6 +39,18 @@ class Table:
 
     def __len__(self) -> int:
         return self.rows
+
+    def checked_rows(self, rows: ArrayLike) -> Array:
+        numbers = np.asarray(rows)
+        if numbers.size and numbers.dtype.kind not in "iu":
+            raise InputTypeError(
+                f"row numbers are integers, not {rows!r:.40}; for keys use model.lookup([...])"
+            )
+        if (outside := (numbers < 0) | (numbers >= len(self))).any():
+            raise RowError(
+                f"there is no row {numbers[outside][0]}; rows go from 0 to {len(self) - 1}"
+            )
+        return numbers.astype(np.int64)
 
     def open_shard(self, number: int) -> DiskArray:
         record = self.record["shards"][number]

@@ -13,10 +13,10 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
-from oocw2v.errors import Error, InputError
+from oocw2v.errors import Error, InputError, NotFoundError
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -67,7 +67,7 @@ class Member(NamedTuple):
     name: str
     head: bytes  # the first bytes, which `file` will still give
     file: IO[bytes]
-    inner: bool  # in an archive, so the user did not choose it by name
+    inner: bool  # in a folder or an archive, so the user did not choose it by name
     seekable: IO[bytes] | None = None  # the file itself, if it is not packed and can seek
 
 
@@ -81,6 +81,14 @@ def _naming_damage(name: str) -> Iterator[None]:
         raise InputError(
             f"{name} is cut short or damaged ({error}); fetch or copy it again"
         ) from None
+
+
+def open_binary(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    try:
+        return contextlib.nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")
+    except OSError as error:
+        kind = NotFoundError if isinstance(error, FileNotFoundError) else InputError
+        raise kind(f"cannot read {path}: {error.strerror}; check the path") from None
 
 
 def is_packed(head: bytes) -> bool:
@@ -116,12 +124,19 @@ def _wanted(path: str) -> bool:
     return not any(map(is_hidden, PurePosixPath(path).parts))
 
 
+@contextlib.contextmanager
+def seekable(member: Member) -> Iterator[IO[bytes]]:
+    """For formats whose directory is at their end."""
+    if member.seekable:
+        yield member.seekable
+        return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(member.file, copy)
+        yield copy
+
+
 def _zipped(whole: Member, depth: int) -> Iterator[Member]:
-    with contextlib.ExitStack() as stack:
-        if not (file := whole.seekable):  # a zip's directory is at its end
-            file = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(whole.file, file)
-        archive = stack.enter_context(zipfile.ZipFile(file))
+    with seekable(whole) as file, zipfile.ZipFile(file) as archive:
         if _OFFICE_MEMBERS & set(archive.namelist()):
             yield whole
             return

@@ -26,7 +26,7 @@ _LINE_ENDS = "\n\r\x85\u2028\u2029"
 _JOINERS = "\u200c\u200d"
 _APOSTROPHES = "'\u2019"
 _ZERO_WIDTH_SPACE = "\u200b"
-_UNSPACED_SCRIPTS = (
+UNSPACED_SCRIPTS = (
     (0x0E00, 0x0EFF),  # Thai, Lao
     (0x1000, 0x109F),  # Myanmar
     (0x1780, 0x17FF),  # Khmer
@@ -57,7 +57,7 @@ def character_roles(tokenizer: str, *, ascii_only: bool = False) -> Array:
 
     if tokenizer == "words":
         roles[(family == "L") | (family == "N") | (category == "Pc")] = LETTER
-        for first, last in _UNSPACED_SCRIPTS:
+        for first, last in UNSPACED_SCRIPTS:
             script = roles[first : last + 1]
             script[family[first : last + 1] == "L"] = ALONE
         assign(_APOSTROPHES, APOSTROPHE)

@@ -3,6 +3,7 @@
 import codecs
 import re
 
+PARQUET = "a Parquet file"
 _NOT_TEXT = {
     rb"%PDF-": "a PDF",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
@@ -13,7 +14,7 @@ _NOT_TEXT = {
     rb"\x80[\x02-\x05]": "a Python pickle, such as gensim's own model file",
     rb"\xba\x16\x4f\x2f": "a fastText .bin model",
     rb"SQLite format 3\x00": "an SQLite database",
-    rb"PAR1\x15": "a Parquet file",
+    rb"PAR1\x15": PARQUET,
     rb"version https://git-lfs": "a Git LFS pointer, not the file that `git lfs pull` fetches",
 }
 _MARKS = {
@@ -47,17 +48,32 @@ def wide_encoding(head: bytes) -> str | None:
     """UTF-16 or UTF-32 without a mark: spaces and line ends show the width and the byte order."""
     if b"\0" not in head:
         return None
-    best, most = None, head.count(b"\n") + head.count(b" ")
+    best, most = None, 0
     for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
         try:
             text = codecs.getincrementaldecoder(name)().decode(head)
         except UnicodeError:
             continue
-        words = "".join(text.split())
-        plain = sum(map(str.isascii, text))
-        convincing = plain > len(text) / 2 or len(text) - len(words) > max(
-            most / 2, len(text) / 999
-        )
-        if convincing and sum(map(str.isprintable, words)) >= 0.98 * len(words):
-            best = best or name
+        words, plain = "".join(text.split()), sum(map(str.isascii, text))
+        # A stray NUL beside a space in narrow text looks like one wide space, but not like many.
+        spaces = sum(map(text.count, " \r\n"))
+        convincing = plain > len(text) / 2 or spaces > sum(map(head.count, b" \r\n")) / 20 > 0
+        if plain > most and convincing and sum(map(str.isprintable, words)) >= 0.98 * len(words):
+            best, most = name, plain
     return best
+
+
+def is_surely_utf8(head: bytes) -> bool:
+    """Text in an older encoding is almost never valid UTF-8 by chance."""
+    return not head.isascii() and "\ufffd" not in head.decode(errors="replace")[:-1]
+
+
+def guess_encoding(sample: bytes) -> str:
+    """Only ever a hint: a wrong guess, taken silently, would give wrong keys."""
+    from charset_normalizer import from_bytes
+
+    odd = b"\n".join(line for line in sample.splitlines() if not line.isascii())[: 1 << 16]
+    if len(re.findall(rb"[\x80-\xff]", odd)) < len(odd) / 4:  # accents among Latin letters
+        return "cp1252"
+    best = from_bytes(odd).best()
+    return best.encoding if best else "cp1252"

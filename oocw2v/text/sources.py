@@ -1,37 +1,19 @@
 """A corpus as a sequence of sources, each giving pieces that end between two tokens."""
 
-import bz2
-import codecs
-import gzip
-import io
-import lzma
 import os
 import stat
-import sys
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Any, Protocol
 
 import xxhash
 
-from oocw2v.errors import InputError, InputTypeError, NotFoundError
-from oocw2v.settings import Settings
-from oocw2v.text import iterables, rules
-
-PIECE = 1 << 19
-_DECOMPRESSORS: dict[bytes, Any] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\x00": lzma.open,
-}
-
-
-class Piece(NamedTuple):
-    data: bytes
-    tokenized: bool = False  # a token stream already, rather than UTF-8 text
-    consumed: int = 0  # bytes of the source read so far, for the progress bar
+from oocw2v.draws import key_for
+from oocw2v.errors import InputTypeError, NotFoundError, SettingsError
+from oocw2v.settings import CUSTOM, Settings
+from oocw2v.text import containers, decoding, documents, finding, iterables
+from oocw2v.text.documents import Content, Piece, Tokenizer
+from oocw2v.text.notes import Notes, Unsuitable
 
 
 class Source(Protocol):
@@ -44,122 +26,133 @@ class Source(Protocol):
     def pieces(self) -> Iterator[Piece]: ...
 
 
+class Reading:
+    """How documents are picked and split."""
+
+    def __init__(self, settings: Settings, function: Tokenizer | None) -> None:
+        self.settings, self.function = settings, function
+        sampling = settings.sample_docs < 1 and (
+            settings.sample_docs,
+            settings.stratify,
+            settings.seed,
+        )
+        self.mark = repr((settings.field, settings.encoding, sampling))
+        self.needs_documents = bool(sampling) or settings.tokenizer == CUSTOM
+
+    def applied(self, found: Iterable[Any], identity: bytes) -> Iterable[Any]:
+        settings = self.settings
+        if settings.sample_docs < 1:
+            key = key_for(settings.seed, xxhash.xxh32_intdigest(identity))
+            found = documents.sampled(found, settings.sample_docs, settings.stratify, key)
+        return documents.split_by(self.function, found) if self.function else found
+
+    def pieces(self, content: Content, identity: bytes) -> Iterator[Piece]:
+        tokenizer, parts = self.settings.tokenizer, content.parts
+        if content.plain and not self.needs_documents:
+            return map(Piece, decoding.between_tokens(parts, tokenizer))
+        found = documents.lines_in(parts, tokenizer) if content.plain else parts
+        return documents.pieces_of(self.applied(found, identity), tokenizer)
+
+
 class Sentences:
     name, size, stamp = "the iterable", 0, 0
 
-    def __init__(self, sentences: Iterable[Any]) -> None:
-        self._sentences = sentences
+    def __init__(self, sentences: Iterable[Any], reading: Reading) -> None:
+        self._sentences, self._reading = sentences, reading
 
     def pieces(self) -> Iterator[Piece]:
-        return (Piece(data, True) for data in iterables.stream_of(self._sentences, PIECE))
+        sentences = self._reading.applied(self._sentences, b"")
+        return (Piece(data, True) for data in iterables.stream_of(sentences, decoding.PIECE))
 
 
 def _shown(path: str) -> str:
     return "standard input" if path == "-" else path
 
 
-def open_binary(path: str) -> AbstractContextManager[IO[bytes]]:
-    try:
-        return nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")
-    except OSError as error:
-        kind = NotFoundError if isinstance(error, FileNotFoundError) else InputError
-        raise kind(f"cannot read {path}: {error.strerror}; check the path") from None
+class File:
+    """A file, with all that is packed in it."""
 
-
-class TextFile:
-    def __init__(self, path: str, settings: Settings) -> None:
-        self.name, self._settings = _shown(path), settings
-        self._path = path
+    def __init__(self, found: finding.Found, reading: Reading) -> None:
+        self.name, self.found, self._reading = _shown(found.path), found, reading
         self.size = self.stamp = 0
-        if path == "-":
+        if found.path == "-":
             return
         try:
-            status = Path(path).stat()
+            status = Path(found.path).stat()
         except OSError as error:
-            raise NotFoundError(f"cannot read {path}: {error.strerror}; check the path") from None
+            raise NotFoundError(
+                f"cannot read {self.name}: {error.strerror}; check the path"
+            ) from None
         if stat.S_ISREG(status.st_mode):
             self.size = status.st_size
             facts = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            self.stamp = xxhash.xxh3_64_intdigest(repr(facts).encode()) | 1
-
-    def _open(self) -> AbstractContextManager[Any]:
-        try:
-            return (
-                nullcontext(sys.stdin.buffer) if self._path == "-" else Path(self._path).open("rb")
+            self.stamp = (
+                xxhash.xxh3_64_intdigest(f"{facts}{reading.mark}".encode(errors="replace")) | 1
             )
-        except OSError as error:
-            raise InputError(f"cannot read {self.name}: {error.strerror}") from None
 
     def pieces(self) -> Iterator[Piece]:
-        with self._open() as raw:
+        with containers.open_binary(self.found.path) as raw:
+            yield from self.pieces_from(raw)
+
+    def pieces_from(self, raw: IO[bytes]) -> Iterator[Piece]:
+        notes, line_is_open = Notes(), False
+        for member in containers.members(self.name, raw, inner=not self.found.named):
             try:
-                for text in _between_tokens(self._valid(_decompressed(raw)), self._settings):
-                    yield Piece(text, consumed=raw.tell() if self.stamp else 0)
-            except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-                raise InputError(
-                    f"{self.name} is cut short or damaged ({error}); fetch or copy it again"
-                ) from None
-
-    def _valid(self, file: IO[bytes]) -> Iterator[bytes]:
-        decoder, line = codecs.getincrementaldecoder("utf-8-sig")(), 1
-        try:
-            while block := file.read(PIECE):
-                yield decoder.decode(block).encode()
-                line += block.count(b"\n")
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError as error:
-            line += error.object.count(b"\n", 0, error.start)
-            raise InputError(f"{self.name}, line {line}: not UTF-8; convert it to UTF-8") from None
-
-
-def _decompressed(raw: io.BufferedReader) -> Any:
-    head = raw.peek(8)
-    opener = next((each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic)), None)
-    return opener(raw) if opener else raw
-
-
-def _between_tokens(blocks: Iterable[bytes], settings: Settings) -> Iterator[bytes]:
-    rest = b""
-    for block in blocks:
-        text = rest + block
-        cut = rules.safe_cut(text, settings.tokenizer)
-        rest = text[cut:]
-        yield text[:cut]
-    yield rest
+                content = documents.content_of(member, self._reading.settings, notes)
+                for piece in self._reading.pieces(content, member.head):
+                    if piece.data:
+                        yield piece._replace(consumed=raw.tell() if self.stamp else 0)
+                        line_is_open = not piece.tokenized and piece.data[-1] not in b"\r\n"
+            except Unsuitable as error:
+                if not member.inner:
+                    raise
+                notes.add("files without usable text skipped", str(error))
+            if line_is_open:
+                yield Piece(b"\n", consumed=raw.tell() if self.stamp else 0)
+                line_is_open = False
+        yield Piece(b"", consumed=self.size, notes=notes.listed())
 
 
 class Corpus:
     """A path, a list of paths, or an iterable of token lists."""
 
-    def __init__(self, given: Any, settings: Settings) -> None:
-        self._given, self._settings = given, settings
-        self.paths = paths_of(given)
+    def __init__(self, given: Any, settings: Settings, tokenizer: object = None) -> None:
+        """`tokenizer` is the caller's option, which matters here if it is a function."""
+        function = tokenizer if callable(tokenizer) else None
+        self._given, self.reading = given, Reading(settings, function)
+        self.paths = paths_of(given, texts=bool(function))
+        if self.paths and settings.tokenizer == CUSTOM and not function:
+            raise SettingsError(
+                "this model splits text with a function of your own; from Python, pass it again "
+                "as tokenizer="
+            )
         self.names = [_shown(path) for path in self.paths] if self.paths else [Sentences.name]
         self.size, self.passed = 0, 0  # bytes in all, and before the source now being read
-        self.repeatable = True
-        for source in self._sources():
-            self.size += source.size
+        self.count, self.repeatable, self.notes = 0, True, Notes()
+        for source in self._sources(self.notes):
+            self.size, self.count = self.size + source.size, self.count + 1
             self.repeatable &= bool(source.stamp) or (isinstance(given, list) and not self.paths)
 
     def __iter__(self) -> Iterator[Source]:
         self.passed = 0
-        for source in self._sources():
+        for source in self._sources(Notes()):
             yield source
             self.passed += source.size
 
-    def _sources(self) -> Iterator[Source]:
+    def _sources(self, notes: Notes) -> Iterator[Source]:
         if self.paths is None:
-            yield Sentences(self._given)
-        for path in self.paths or []:
-            yield TextFile(path, self._settings)
+            yield Sentences(self._given, self.reading)
+        for found in finding.find(self.paths or [], notes):
+            yield File(found, self.reading)
 
 
-def paths_of(corpus: Any) -> list[str] | None:
-    """None for an iterable of token lists."""
+def paths_of(corpus: Any, *, texts: bool = False) -> list[str] | None:
+    """None for an iterable of token lists, or where they are allowed, of `texts`."""
     if isinstance(corpus, str | os.PathLike):
         return [os.fspath(corpus)]
     if isinstance(corpus, list | tuple) and corpus and all(map(_is_path, corpus)):
-        return [os.fspath(path) for path in corpus]
+        is_text = texts and isinstance(corpus[0], str) and not os.path.lexists(corpus[0])
+        return None if is_text else [os.fspath(path) for path in corpus]
     if not isinstance(corpus, Iterable):
         raise InputTypeError(
             "a corpus is a path, a list of paths or an iterable of token lists, "

@@ -61,3 +61,14 @@ def write_noise(
                 np.repeat(np.arange(start, stop, dtype=np.int32), np.diff(edges, prepend=low))
             )
         cursor["passed"] = float(passed[-1])
+
+
+def rows_at(counts: Readable, exponent: float, points: Array) -> Ids:
+    """The row that each of these rising points of the noise distribution's total weight is in."""
+    rows, passed, done = np.full(len(points), len(counts) - 1, np.int32), 0.0, 0
+    for start, stop in spans(len(counts), ROWS_AT_ONCE):
+        edges = passed + np.cumsum(_weights(counts.read(start, stop), exponent))
+        ends, passed = points.searchsorted(edges), float(edges[-1])
+        numbers = np.arange(start, stop, dtype=np.int32)
+        rows[done : ends[-1]], done = np.repeat(numbers, np.diff(ends, prepend=done)), ends[-1]
+    return rows

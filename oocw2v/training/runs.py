@@ -41,7 +41,7 @@ class Job:
 
     def train(self, data: Any, options: Mapping[str, Any], *, overwrite: bool) -> bool:
         settings = Settings.chosen(options, "words" if paths_of(data) else "whitespace")
-        engine, corpus = self._engine(settings), Corpus(data, settings)
+        engine, corpus = self._engine(settings), Corpus(data, settings, options.get("tokenizer"))
         with self.store.writer(create=True):
             unfinished = None if overwrite else self.store.checkpoint()
             if not overwrite and self.store.generations() and not _is_a(unfinished, "train"):
@@ -56,7 +56,10 @@ class Job:
     def update(self, data: Any, options: Mapping[str, Any]) -> bool:
         with self.store.writer(), Snapshot(self.store) as earlier:
             settings = earlier.settings.for_update(options, imported=earlier.imported)
-            engine, corpus = self._engine(settings), Corpus(data, settings)
+            engine, corpus = (
+                self._engine(settings),
+                Corpus(data, settings, options.get("tokenizer")),
+            )
             return self._start("update", settings, engine, corpus, earlier, overwrite=False)
 
     def resume(self) -> bool:

@@ -15,12 +15,12 @@ from oocw2v.corpus.preparing import prepare
 from oocw2v.corpus.reading import BYTES_PER_WORKER, Reader
 from oocw2v.disk import batches, free_bytes
 from oocw2v.errors import InputError, StoreError
-from oocw2v.journal import Journal, State, timestamp
+from oocw2v.journal import Journal, State
 from oocw2v.paging import pagers, sizing
 from oocw2v.paging.shards import Shards
 from oocw2v.settings import Settings
 from oocw2v.store import files
-from oocw2v.store.records import Generation
+from oocw2v.store.records import Generation, timestamp
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.tables import empty_table
 from oocw2v.store.vocabulary import Vocabulary

@@ -1,0 +1,1 @@
+"""A model's rows and vectors as batches for other frameworks."""

@@ -1,0 +1,102 @@
+"""Changes to a generation's vectors, held apart from it until they are published."""
+
+import secrets
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oocw2v.arrays import Array, Floats, spans
+from oocw2v.disk import DiskArray, writing
+from oocw2v.errors import DivergedError, StoreError
+from oocw2v.store.records import timestamp
+from oocw2v.store.snapshot import Snapshot
+
+
+class Overlay:
+    """A row here is its vector, then `extra` floats for the optimiser, which start at zero.
+
+    Written rows stay in a direct-mapped cache until another needs their slot; then they go to
+    their own place in a sparse, nameless file.
+    """
+
+    def __init__(self, base: Snapshot, extra: int, cache_bytes: int, folder: Path) -> None:
+        self.base, rows = base, len(base.vectors)
+        dtype = np.dtype(("<f4", (base.vectors.width + extra,)))
+        slots = min(rows, max(1, (cache_bytes - rows // 8) // (dtype.itemsize + 8)))
+        self._cache, self._tags = np.zeros(slots, dtype), np.full(slots, -1, np.int64)
+        self._on_disk = np.zeros(rows // 8 + 1, np.uint8)  # a bit for each row
+        self._changed = np.zeros(len(base.vectors.record["shards"]), bool)
+        with writing(folder), tempfile.NamedTemporaryFile(dir=folder, prefix="overlay-") as file:
+            self._file = DiskArray(Path(file.name), dtype, write=True)
+
+    def read(self, rows: Array) -> Floats:
+        out, slots = np.zeros(len(rows), self._file.dtype), rows % len(self._tags)
+        cached = self._tags[slots] == rows
+        out[cached] = self._cache[slots[cached]]
+        spilt = ~cached & (self._on_disk[rows >> 3] >> (rows & 7) & 1 == 1)
+        for at, row in zip(np.flatnonzero(spilt).tolist(), rows[spilt].tolist(), strict=True):
+            self._file.read_into(out[at], row)
+        untouched = ~cached & ~spilt
+        out[untouched, : self.base.vectors.width] = self.base.vectors.gather(rows[untouched])
+        return out
+
+    def write(self, rows: Array, values: Floats) -> None:
+        """`rows` are distinct."""
+        slots, winners = np.unique(rows % len(self._tags), return_index=True)
+        held = self._tags[slots]
+        leaving = slots[(held >= 0) & (held != rows[winners])]
+        self._spill(self._tags[leaving], self._cache[leaving])
+        self._spill(np.delete(rows, winners), np.delete(values, winners, axis=0))
+        self._tags[slots], self._cache[slots] = rows[winners], values[winners]
+        self._changed[rows // self.base.vectors.shard_rows] = True
+
+    def _spill(self, rows: Array, values: Floats) -> None:
+        for at, row in enumerate(rows.tolist()):
+            self._file.write(row, values[at : at + 1])
+        np.bitwise_or.at(self._on_disk, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
+
+    def publish(self) -> None:
+        """Make a generation of the changed vectors, and carry on from it."""
+        store, table = self.base.store, self.base.vectors
+        if not self._changed.any():
+            return
+        with store.writer():
+            if store.generations()[-1] != self.base.name or store.checkpoint():
+                raise StoreError(
+                    f"{store.path} has been changed since this table was opened, or has an "
+                    "unfinished run, so nothing was committed; work on a copy of the model"
+                )
+            generation: Any = dict(self.base.generation)
+            name, shards = generation["vectors"], list(table.record["shards"])
+            try:
+                for number in np.flatnonzero(self._changed).tolist():
+                    shards[number] = table.save_shard(name, number, self._shard(number))
+                generation["tables"] = generation["tables"] | {
+                    name: table.record | {"shards": shards}
+                }
+                entry = {name: generation["history"][-1][name] for name in ("settings", "words")}
+                entry |= {
+                    "kind": "commit",
+                    "date": timestamp(),
+                    "data": "PyTorch",
+                    "tokens": 0,
+                    "added": 0,
+                }
+                generation["history"] = [*generation["history"], entry]
+                store.publish(secrets.token_hex(8), generation)
+            finally:
+                store.abandon_unsaved()
+            self.base = Snapshot(store)
+        self._changed[:] = False
+
+    def _shard(self, number: int) -> Floats:
+        table = self.base.vectors
+        first = number * table.shard_rows
+        values = np.empty(min(table.shard_rows, len(table) - first), table.dtype)
+        for start, stop in spans(len(values), (1 << 18) // table.width):
+            values[start:stop] = self.read(np.arange(first + start, first + stop))[:, : table.width]
+        if not np.isfinite(values).all():
+            raise DivergedError("some vectors are not finite, so nothing was committed; lower lr")
+        return values

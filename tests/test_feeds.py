@@ -1,0 +1,104 @@
+import itertools
+import json
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils.data import DataLoader
+
+import oocw2v
+from helpers import last_run, topical_sentences
+
+keys = st.sampled_from(["t0_0", "t0_1", "t1_0", "t5_7", "t3_3", "oak", "a", "zz"])
+corpora = st.lists(st.lists(keys, max_size=25), max_size=20)
+
+
+def listed(batches):
+    return [[part.tolist() for part in batch] for batch in batches]
+
+
+@given(corpora, st.integers(1, 6), st.integers(1, 50), st.integers(0, 99), st.booleans())
+def test_pairs_are_those_of_a_brute_force_window(topical, corpus, window, size, shuffle, scan):
+    expected = Counter()
+    for rows in ([topical.index(key) for key in line if key in topical] for line in corpus):
+        for (i, centre), (j, context) in itertools.permutations(enumerate(rows), 2):
+            expected[centre, context] += abs(i - j) <= window
+    with (
+        mock.patch("oocw2v.feed.pairs.PAIRS_AT_ONCE", 20),
+        mock.patch("oocw2v.feed.pairs.NOISE", 999),
+        mock.patch("oocw2v.feed.rows.LOOKUP_BYTES", 9999 * scan),
+    ):
+        batches = listed(
+            topical.pairs(corpus, size, window=window, shuffle=shuffle, shrink_windows=False)
+        )
+    assert Counter(pair for batch in batches for pair in zip(*batch[:2], strict=True)) == expected
+    assert all(len(batch[0]) == size for batch in batches[:-1])
+
+
+def test_pairs_are_sampled_as_in_training(tmp_path, topical_text):
+    model = oocw2v.train(tmp_path / "m", topical_text, dim=8, epochs=4, sample=0.003)
+    feed = model.pairs(topical_text)
+    centres, _, negatives = map(np.concatenate, zip(*feed, strict=True))
+    assert len(centres) == pytest.approx(last_run(tmp_path / "m")["examples"] / 4, rel=0.03)
+    noise = np.array([model.count(key) for key in model]) ** 0.75
+    assert np.bincount(negatives.ravel()) / negatives.size == pytest.approx(
+        noise / noise.sum(), rel=0.1
+    )
+    assert not (negatives == centres[:, None]).any()
+    first = listed(feed)
+    assert first == listed(feed()) == listed(model.pairs(topical_text, prefetch=2))
+    feed.set_epoch(1)
+    assert listed(feed) != first
+
+
+def test_a_generator_gives_one_pass(topical):
+    feed = topical.pairs(iter(topical_sentences(9)))
+    assert list(feed)
+    with pytest.raises(oocw2v.Error, match="only once"):
+        list(feed)
+    with pytest.raises(TypeError, match="split"):
+        list(topical.sequences(["t0_0 t0_1"]))
+
+
+@given(
+    corpora,
+    st.integers(1, 5),
+    st.sampled_from(["skip", "zero"]),
+    st.none() | st.integers(1, 9),
+    st.integers(0, 9),
+    st.booleans(),
+)
+def test_sequences(topical, corpus, size, unknown, most, shuffle, bucket):
+    options = {"unknown": unknown, "max_length": most, "shuffle": shuffle, "bucket": bucket}
+    seen = []
+    for vectors, lengths, labels in topical.sequences(
+        corpus, size, labels=range(len(corpus)), **options
+    ):
+        assert vectors.shape == (len(labels), max(lengths), 8)
+        for padded, length, label in zip(vectors, lengths, labels, strict=True):
+            wanted = [key for key in corpus[label] if unknown == "zero" or key in topical][:most]
+            assert np.array_equal(padded[:length], topical.lookup(wanted)[0])
+            assert not padded[length:].any()
+            seen.append(label)
+    assert (sorted(seen) if shuffle or bucket else seen) == list(range(len(corpus)))
+
+
+def test_a_record_is_one_sequence_and_buckets_save_padding(tmp_path, topical):
+    texts = ["T0_0,\nt0_1", None, "oak", "t1_1 " * 9] * 50
+    (path := tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"text": t}) for t in texts))
+    assert next(iter(topical.sequences(path, 4)))[1].tolist() == [2, 0, 0, 9]
+    assert sum(batch.size for batch, _ in topical.sequences(path, 10, bucket=True)) == 550 * 8
+    with pytest.raises(oocw2v.Error, match="labels end first, after 3"):
+        list(topical.sequences(path, labels=[1, 2, 3], prefetch=1))
+
+
+@pytest.mark.parametrize(("workers", "start"), [(0, None), (2, "fork"), (1, "spawn")])
+def test_a_data_loader_gives_each_batch_once(topical, topical_text, workers, start):
+    for feed in (topical.pairs(topical_text, 9999), topical.sequences(topical_text, 999)):
+        loader = DataLoader(
+            feed, batch_size=None, num_workers=workers, multiprocessing_context=start
+        )
+        assert listed(loader) == listed(feed)

@@ -1,0 +1,100 @@
+import json
+import multiprocessing
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from gensim.models import KeyedVectors
+
+import oocw2v
+from helpers import QUICK, cli, random_sentences, vectors_of
+from small import small
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    """A model of many shards with keys in both cases, and the same vectors in gensim."""
+    path, corpus = tmp_path_factory.mktemp("queries") / "m", random_sentences(9000, 700)
+    with small():
+        model = oocw2v.train(path, corpus + [[*map(str.upper, s)] for s in corpus[:40]], **QUICK)
+    peer = KeyedVectors(model.dim)
+    peer.add_vectors(list(model), vectors_of(model))
+    return model, peer, path
+
+
+def test_look_ups(topical):
+    assert topical.key(row := topical.index("t2_3")) == "t2_3" and topical.count("t2_3") > 0
+    assert (topical["T2_3"] == topical.rows([[0, row]])[0, 1]).all()
+    vectors, found = topical.lookup(["t2_3", "oak", ""])
+    assert found.tolist() == [True, False, False] and not vectors[1:].any()
+    assert topical.rows([]).shape == (0, 8) and topical.lookup([])[0].shape == (0, 8)
+    for call, kind, words in (
+        (lambda: topical[17], TypeError, "rows"),
+        (lambda: topical["t2_33"], KeyError, "never seen. Did you mean 't2_3'"),
+        (lambda: topical.rows([48]), IndexError, "0 to 47"),
+        (lambda: topical.rows(["t2_3"]), TypeError, "lookup"),
+    ):
+        with pytest.raises(kind, match=words) as raised:
+            call()
+        assert isinstance(raised.value, oocw2v.Error)
+
+
+def test_neighbours_equal_gensims(both):
+    model, peer, path = both
+    for query in ((["w3"], []), (["w9", "w40"], ["w2"]), ([model["w5"]], [])):
+        ours, theirs = model.most_similar(*query, topn=15), peer.most_similar(*query, topn=15)
+        assert dict(ours) == pytest.approx(dict(theirs), abs=1e-5)
+    assert model.similarity("w3", "w9") == pytest.approx(peer.similarity("w3", "w9"), abs=1e-6)
+    assert len(model.most_similar("w3", topn=10**9)) == len(model) - 1
+    for key, found in zip(model, model.most_similar_batch(list(model), topn=3), strict=True):
+        assert [c for _, c in found] == pytest.approx(
+            [c for _, c in peer.most_similar(key, topn=3)], abs=1e-5
+        )
+    printed = cli("similar", path, "w9", "w40", "--minus", "w2", "--top", 3).stdout
+    assert printed.split()[::2] == [key for key, _ in model.most_similar(["w9", "w40"], "w2", 3)]
+
+
+def test_evaluation_equals_gensims(tmp_path, both):
+    model, peer, path = both
+    random = np.random.default_rng(0)
+    words = [[f"W{n}" for n in row] for row in random.integers(2, 750, (300, 3))]
+    rated = "".join(f"{a}\t{b}\t{random.integers(9)}\n" for a, b, _ in words)
+    (pairs := tmp_path / "pairs.tsv").write_text(f"# a comment\n{rated}")
+    lines = [": one"]
+    for a, b, c in ([word.lower() for word in row] for row in words):
+        known = all(word in model for word in (a, b, c))
+        answer = model.most_similar([b, c], a, 2)[random.integers(2)][0] if known else "w1"
+        lines.append(f"{a} {b} {c} {answer}")
+    (questions := tmp_path / "questions.txt").write_text("\n".join(lines))
+    rating, analogy = json.loads(cli("evaluate", path, pairs, questions, "--json").stdout)[
+        "results"
+    ]
+    pearson, spearman, missing = peer.evaluate_word_pairs(pairs)
+    found = rating["pearson"], rating["spearman"], 100 - 100 * rating["coverage"]
+    assert found == pytest.approx((pearson[0], spearman[0], missing), abs=1e-4)
+    assert 0.2 < analogy["accuracy"] == peer.evaluate_word_analogies(questions)[0]
+    pairs.write_text("first,second,score\r\n" + rated.replace("\t", ","), encoding="utf-16")
+    assert model.evaluate(pairs) == rating
+    pairs.write_text(f"{rated}oak\n")
+    assert "line 301" in cli("evaluate", path, pairs, status=1).stderr
+
+
+def test_threads_and_processes_share_a_model(both):
+    model, keys = both[0], list(both[0])
+    with ThreadPoolExecutor(4) as threads:
+        assert (np.array([*threads.map(model.__getitem__, keys)]) == vectors_of(model)).all()
+    with multiprocessing.get_context("spawn").Pool(1) as processes:
+        assert processes.map(model.index, keys) == list(range(len(keys)))
+    assert list(pickle.loads(pickle.dumps(model))) == keys
+
+
+def test_queries_import_nothing_heavy(topical_path):
+    script = f"""
+import sys, oocw2v, oocw2v.cli
+oocw2v.open({str(topical_path)!r}).most_similar("t0_0")
+print(*{{"numba", "torch", "dask", "distributed", "pyarrow", "cupy"}} & set(sys.modules))
+"""
+    assert not subprocess.check_output([sys.executable, "-c", script]).strip()

@@ -1,0 +1,155 @@
+import itertools
+import json
+import shutil
+from collections import Counter
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import oocw2v
+from helpers import (
+    QUICK,
+    bits,
+    cli,
+    contents,
+    counts_of,
+    knows_topics,
+    last_run,
+    random_sentences,
+    stopping_after,
+    topical_sentences,
+    vectors_of,
+    write_text,
+)
+from oocw2v.settings import METHODS
+from small import small
+
+ONE = {"threads": 1, "backend": "numba"}
+
+
+@pytest.fixture
+def model(tmp_path, topical_path):
+    with oocw2v.open(shutil.copytree(topical_path, tmp_path / "m")) as opened:
+        yield opened
+
+
+@given(st.lists(st.integers(0, 60), max_size=4), st.integers(1, 4), st.integers(0, 99))
+def test_any_split_counts_like_one_pass_and_keeps_its_rows(fresh, cuts, min_count, seed):
+    corpus = [["a"] * 9, *random_sentences(600, 300, seed)]
+    edges = [0, *sorted(cut + 1 for cut in cuts), len(corpus)]
+    first, *later = (corpus[start:stop] for start, stop in itertools.pairwise(edges))
+    with small(2):
+        model = oocw2v.train(fresh(), first, **QUICK | {"min_count": min_count})
+        for part in later:
+            before = list(model)
+            assert list(model.update(part, **ONE))[: len(before)] == before
+    counts = Counter(itertools.chain(*corpus))
+    assert counts_of(model) == {key: n for key, n in counts.items() if n >= min_count}
+
+
+def test_counts_under_the_threshold_add_up(tmp_path):
+    model = oocw2v.train(tmp_path / "m", [["oak", "elm"]] * 9, **QUICK | {"min_count": 5})
+    for number, admitted in enumerate((False, True, True)):
+        assert ("yew" in model.update([["yew", f"once{number}"]] * 3)) == admitted
+    assert model.count("yew") == 9
+    with pytest.raises(KeyError, match="seen 3 times; min_count is 5"):
+        model["once1"]
+
+
+def test_a_count_of_three_billion(tmp_path):
+    oocw2v.train(path := tmp_path / "m", [["oak", "elm"]] * 9, **QUICK).close()
+    with h5py.File(next(path.glob("data/*.h5")), "r+") as file:
+        file["counts"][0] = file["index/counts"][0] = 3_000_000_000
+    model = oocw2v.open(path).update([["elm", "oak", "elm"]] * 9)
+    assert counts_of(model) == {"elm": 3_000_000_018, "oak": 18}
+    assert np.isfinite(vectors_of(model)).all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_new_topics_are_learnt_and_old_ones_kept(tmp_path, method):
+    options = QUICK | {"method": method, "sample": 0, "epochs": 5 if method != "glove" else 50}
+    model = oocw2v.train(tmp_path / "m", topical_sentences(2000, range(4)), **options)
+    assert knows_topics(model, range(4))
+    assert knows_topics(model.update(topical_sentences(2000, (4, 5)), **ONE))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_stopped_update_leaves_the_old_model_and_ends_with_the_same_bits(tmp_path, method):
+    old, new = random_sentences(500, 400), random_sentences(400, 900, seed=1)
+    with small():
+        oocw2v.train(tmp_path / "a", old, **QUICK, method=method)
+        before = bits(path := shutil.copytree(tmp_path / "a", tmp_path / "b"))
+        oocw2v.open(tmp_path / "a").update(new, **ONE)
+    for stops in itertools.count():
+        with small(2 + stops // 9 % 2), stopping_after(3):
+            oocw2v.open(path).update(new, **ONE)
+            break
+        assert bits(path) == before and stops < 999
+    assert stops > 5 and bits(path) == bits(tmp_path / "a")
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("slots", [0, 2])
+def test_freeze_old_moves_only_new_rows_and_shares_files(tmp_path, method, slots):
+    with small(slots):
+        model = oocw2v.train(tmp_path / "m", random_sentences(900, 400), **QUICK, method=method)
+        before, files = vectors_of(model), set(tmp_path.glob("m/data/*-0*.npy"))
+        model.update(random_sentences(900, 900, seed=1), freeze_old=True, sample=0, **ONE)
+    assert (vectors_of(model)[: len(before)] == before).all()
+    assert np.abs(vectors_of(model)[len(before) :]).max() > 1 / model.dim
+    cli("clean", tmp_path / "m")
+    assert len(files & set(tmp_path.glob("m/data/*"))) >= len(files) - 2
+
+
+def test_repeated_empty_and_known_data(tmp_path, model, topical_text):
+    path, new = tmp_path / "m", write_text(tmp_path / "new", topical_sentences(50, seed=1))
+    assert "48 words, 0 of them new" in cli("update", path, new).stderr
+    before = contents(path)
+    for again in (new, shutil.copy(new, tmp_path / "copy"), topical_text):
+        assert "has this data already" in cli("update", path, again).stderr
+    assert "holds no words" in cli("update", path, write_text(tmp_path / "empty", [])).stderr
+    assert "cannot change --dim" in cli("update", path, new, "--dim=9", status=1).stderr
+    assert contents(path) == before
+    with small():
+        model.update([topical_text, write_text(tmp_path / "more", [["oak", "elm"]]), new])
+    assert bits(path)[1] == 30_502
+
+
+def test_replay_and_its_store(tmp_path, model):
+    new = topical_sentences(2000, seed=1)
+    model.update(new, replay=2, replay_store="40K")
+    run = last_run(tmp_path / "m")
+    assert run["replayed"] == pytest.approx(2 * 20_000 * len(run["losses"]), rel=0.2)
+    cli("clean", tmp_path / "m")
+    assert 0 < next(tmp_path.glob("m/data/replay*")).stat().st_size <= 41_000
+    model.update(new[1:], replay=0)
+    assert last_run(tmp_path / "m")["replayed"] == 0
+
+
+def test_diff_and_rollback(tmp_path, model):
+    path, before = tmp_path / "m", bits(tmp_path / "m")
+    assert "no generation before" in cli("diff", path, status=1).stderr
+    new = [["t0_0", "t5_1", "t5_2", "oak", "t5_3"]] * 3000
+    model.update(new, replay=0, lr=0.05)
+    facts = json.loads(cli("diff", path, "--json").stdout)
+    assert [each["key"] for each in facts["added_keys"]] == ["oak"]
+    moved = facts["moved_keys"][0]
+    assert moved["key"] == "t0_0" and moved["before"][0].startswith("t0")
+    assert "before:" in cli("diff", path).stdout and "update" in cli("info", path).stdout
+    cli("rollback", path)
+    assert bits(path) == before
+    assert "oak" in oocw2v.open(path).update(new)
+
+
+def test_imported_vectors_are_fine_tuned_not_wrecked(tmp_path, topical):
+    topical.export(tmp_path / "v.bin")
+    cli("import", tmp_path / "m", tmp_path / "v.bin")
+    model = oocw2v.open(tmp_path / "m")
+    assert model.count("t0_0") == 0
+    model.update(topical_sentences(500, (0, 1, 6), seed=1), sample=0, **ONE)
+    assert knows_topics(model) and model.count("t0_0") > 0 and "t6_0" in model
+    for key in topical:
+        assert np.linalg.norm(model[key] - topical[key]) < 0.3 * np.linalg.norm(topical[key])
