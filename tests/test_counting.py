@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import h5py
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -3,6 +3,7 @@ import json
 import shutil
 from collections import Counter
 
+from unittest import mock
 import h5py
 import numpy as np
 import pytest
@@ -71,9 +72,12 @@ def test_a_count_of_three_billion(tmp_path):
 @pytest.mark.parametrize("method", METHODS)
 def test_new_topics_are_learnt_and_old_ones_kept(tmp_path, method):
     options = QUICK | {"method": method, "sample": 0, "epochs": 5 if method != "glove" else 50}
-    model = oocw2v.train(tmp_path / "m", topical_sentences(2000, range(4)), **options)
+    old, new = topical_sentences(2000, range(4)), topical_sentences(2000, (4, 5))
+    # GloVe learns nothing from pairs that never occur, so some lines mix the topics.
+    mixed = [np.random.default_rng(0).choice(np.ravel(part), (300, 10)).tolist() for part in (old, old + new)]
+    model = oocw2v.train(tmp_path / "m", old + mixed[0], **options)
     assert knows_topics(model, range(4))
-    assert knows_topics(model.update(topical_sentences(2000, (4, 5)), **ONE))
+    assert knows_topics(model.update(new + mixed[1], **ONE))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -97,9 +101,11 @@ def test_freeze_old_moves_only_new_rows_and_shares_files(tmp_path, method, slots
     with small(slots):
         model = oocw2v.train(tmp_path / "m", random_sentences(900, 400), **QUICK, method=method)
         before, files = vectors_of(model), set(tmp_path.glob("m/data/*-0*.npy"))
-        model.update(random_sentences(900, 900, seed=1), freeze_old=True, sample=0, **ONE)
+        idle = oocw2v.open(shutil.copytree(tmp_path / "m", tmp_path / "idle"))
+        idle.update(new := random_sentences(900, 900, seed=1), lr=1e-9, **ONE)
+        model.update(new, freeze_old=True, sample=0, **ONE)
     assert (vectors_of(model)[: len(before)] == before).all()
-    assert np.abs(vectors_of(model)[len(before) :]).max() > 1 / model.dim
+    assert np.abs(vectors_of(model) - vectors_of(idle))[len(before) :].max() > 1e-3
     cli("clean", tmp_path / "m")
     assert len(files & set(tmp_path.glob("m/data/*"))) >= len(files) - 2
 
@@ -113,8 +119,9 @@ def test_repeated_empty_and_known_data(tmp_path, model, topical_text):
     assert "holds no words" in cli("update", path, write_text(tmp_path / "empty", [])).stderr
     assert "cannot change --dim" in cli("update", path, new, "--dim=9", status=1).stderr
     assert contents(path) == before
-    with small():
-        model.update([topical_text, write_text(tmp_path / "more", [["oak", "elm"]]), new])
+    with mock.patch("oocw2v.corpus.reading.CHUNK_BYTES", 400):
+        shutil.copy(topical_text, tmp_path / "copy")
+        model.update([tmp_path / "copy", write_text(tmp_path / "more", [["oak", "elm"]]), new])
     assert bits(path)[1] == 30_502
 
 
@@ -136,8 +143,8 @@ def test_diff_and_rollback(tmp_path, model):
     model.update(new, replay=0, lr=0.05)
     facts = json.loads(cli("diff", path, "--json").stdout)
     assert [each["key"] for each in facts["added_keys"]] == ["oak"]
-    moved = facts["moved_keys"][0]
-    assert moved["key"] == "t0_0" and moved["before"][0].startswith("t0")
+    moved = {each["key"]: each for each in facts["moved_keys"]}
+    assert moved.keys() == set(new[0]) - {"oak"} and moved["t0_0"]["before"][0].startswith("t0")
     assert "before:" in cli("diff", path).stdout and "update" in cli("info", path).stdout
     cli("rollback", path)
     assert bits(path) == before

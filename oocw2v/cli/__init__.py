@@ -1,5 +1,6 @@
 """The command line: parse, make one library call, print. Errors end here."""
 
+import gc
 import os
 import sys
 from importlib import metadata
@@ -44,10 +45,12 @@ def _before_any_command(
 def main() -> None:
     # numba imports all of scipy.linalg if it is installed: 25 MB and 0.2 s that nothing here uses.
     sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
     try:
         try:
             app(prog_name="oocw2v")
         finally:
+            gc.freeze()  # or Python would walk all of numba's objects, several times, to exit
             sys.stdout.flush()
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -22,6 +22,8 @@ def shuffle(journal: Journal, name: str, source: Readable, seed: int) -> None:
     deals, a stretch fits in RAM and is shuffled there.
     """
     work, length, size = journal.work, len(source), source.dtype.itemsize
+    if not length:
+        return
     window = max(1, min(WINDOW_BYTES // size, WINDOW_ITEMS))
     deals = math.ceil(math.log(max(1, length / window), HANDS))
     hands = math.ceil((length / window) ** (1 / max(1, deals)))

@@ -53,9 +53,9 @@ class WindowMethod:
 
         # Imported vectors have no output table. It is trained first, while they stand still.
         imported = material.earlier and material.earlier.imported
-        self.epoch_stripes = sum(self._shares)
-        self._warm_up = self.epoch_stripes * settings.epochs if imported else 0
-        self.stripes = self._warm_up + self.epoch_stripes * settings.epochs
+        self.epoch_stripes = max(1, sum(self._shares))
+        self._warm_up = sum(self._shares) * settings.epochs if imported else 0
+        self.stripes = self._warm_up + sum(self._shares) * settings.epochs
 
         counts = self._mixed_counts()
         self._frequencies = frequencies.survey(counts, settings.sample, settings.ns_exponent)
