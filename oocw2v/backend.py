@@ -131,7 +131,7 @@ def installed() -> list[str]:
     return sorted(entry_points(group="oocw2v.backends").names)
 
 
-def load(name: str, method: str) -> Backend:
+def load(name: str, method: str | None) -> Backend:
     """The back end of that name, never another."""
     found = entry_points(group="oocw2v.backends", name=name)
     if not found:
@@ -147,6 +147,6 @@ def load(name: str, method: str) -> Backend:
             f"the {name} back end was written for API {backend.api}, and this oocw2v has "
             f"API {API}; upgrade the older of the two"
         )
-    if method not in backend.methods:
+    if method and method not in backend.methods:
         raise BackendError(f"the {name} back end cannot train {method}; choose another --backend")
     return backend

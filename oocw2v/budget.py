@@ -33,6 +33,10 @@ class Budget:
                 f"the least that works is {-(-least // MIB)}M"
             )
 
+    def exempt_growth(self, before: int) -> None:
+        """What a device's runtime has added since the resident set was `before` is not ours."""
+        self.outside += max(0, system.resident_bytes() - before)
+
     def free(self) -> int:
         """What is left now, by measurement."""
         gc.collect()

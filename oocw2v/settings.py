@@ -83,7 +83,7 @@ def checked(name: str, value: Any) -> Any:
             ) from None
     if name in _CHOICES and value not in _CHOICES[name]:
         raise SettingsError(f"{flag(name)} takes {', '.join(_CHOICES[name])}, not {value!r}")
-    if name == "replay_store":
+    if name in ("replay_store", "device_memory"):
         return parse_size(value, flag(name))
     if name not in _RANGES:
         return bool(value) if name in ("stratify", "freeze_old") else str(value)
@@ -170,6 +170,7 @@ class Settings:
 @dataclass(frozen=True)
 class Resources:
     memory: str | int | None
+    device_memory: int | None
     progress: bool
     threads: int
     backend: str
@@ -186,6 +187,9 @@ class Resources:
 
         return cls(
             memory=given.get("memory"),
+            device_memory=checked("device_memory", given["device_memory"])
+            if "device_memory" in given
+            else None,
             progress=bool(given.get("progress")),
             threads=checked("threads", given.get("threads", system.usable_cpus())),
             backend=given.get("backend", "auto"),

@@ -2,8 +2,8 @@ import itertools
 import json
 import shutil
 from collections import Counter
-
 from unittest import mock
+
 import h5py
 import numpy as np
 import pytest
@@ -74,7 +74,10 @@ def test_new_topics_are_learnt_and_old_ones_kept(tmp_path, method):
     options = QUICK | {"method": method, "sample": 0, "epochs": 5 if method != "glove" else 50}
     old, new = topical_sentences(2000, range(4)), topical_sentences(2000, (4, 5))
     # GloVe learns nothing from pairs that never occur, so some lines mix the topics.
-    mixed = [np.random.default_rng(0).choice(np.ravel(part), (300, 10)).tolist() for part in (old, old + new)]
+    mixed = [
+        np.random.default_rng(0).choice(np.ravel(part), (300, 10)).tolist()
+        for part in (old, old + new)
+    ]
     model = oocw2v.train(tmp_path / "m", old + mixed[0], **options)
     assert knows_topics(model, range(4))
     assert knows_topics(model.update(new + mixed[1], **ONE))

@@ -48,8 +48,9 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "replay_store": (str, "SIZE", "The most old text that the model keeps for updates."),
     "freeze_old": (bool, "", "Train only the new keys."),
     "memory": (str, "SIZE", "Peak RAM, such as 512M.  [default: half of what is available]"),
+    "device_memory": (str, "SIZE", "Peak GPU memory.  [default: what is free]"),
     "threads": (int, "N", "[default: the CPUs that this process may use]"),
-    "backend": (str, "NAME", "auto, numba, numpy or a plugin.  [default: auto]"),
+    "backend": (str, "NAME", "auto, numba, cupy, numpy or a plugin.  [default: auto]"),
     "max_time": (str, "TIME", "Stop at a checkpoint within this time, such as 3h45m."),
     "checkpoint_every": (str, "TIME", "[default: 5m]"),
     "scratch": (str, "DIR", "A fast local folder for the rows in transit."),
@@ -68,7 +69,15 @@ LEARNING = (
     "seed",
 )
 READING = ("field", "encoding", "sample_docs", "stratify")
-RESOURCES = ("memory", "threads", "backend", "max_time", "checkpoint_every", "scratch")
+RESOURCES = (
+    "memory",
+    "device_memory",
+    "threads",
+    "backend",
+    "max_time",
+    "checkpoint_every",
+    "scratch",
+)
 
 
 def _default(name: str) -> str:

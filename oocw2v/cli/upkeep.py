@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from oocw2v.budget import LEAST_TO_READ, Budget
+from oocw2v import backend, engines, system
+from oocw2v.budget import LEAST_TO_READ, LEAST_TO_TRAIN, Budget
 from oocw2v.cli import wording
 from oocw2v.cli.options import Json, Memory, ModelPath
 from oocw2v.query import drift
@@ -59,6 +60,19 @@ def clean(
     Example: oocw2v clean news.model
     """
     _say(upkeep.clean(_store(model, memory), unfinished=unfinished), as_json)
+
+
+@app.command()
+def doctor(memory: Memory = None, as_json: Json = False) -> None:
+    """Check each back end against the reference, and print its speed or the cure.
+
+    Example: oocw2v doctor
+    """
+    Budget(memory).require(LEAST_TO_TRAIN, "to try the back ends")
+    found = [engines.examine(name, system.usable_cpus()) for name in backend.installed()]
+    print(json.dumps({"backends": found}) if as_json else "\n".join(map(wording.health, found)))
+    if not any(each["works"] for each in found if each["backend"] != "numpy"):
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -79,3 +79,9 @@ def score(result: dict[str, Any]) -> str:
     value = "undefined" if result[measure] is None else f"{result[measure]:.4f}"
     coverage = f"coverage {result['coverage']:.1%} ({result['known']:,} of {result['total']:,})"
     return f"{result['file']}\t{measure} {value}\t{coverage}"
+
+
+def health(found: dict[str, Any]) -> str:
+    if not found["works"]:
+        return f"{found['backend']:<8}unavailable: {found['problem']}"
+    return f"{found['backend']:<8}ok: {found['tokens_per_second']:,} tokens/s ({found['method']}, dim 100)"

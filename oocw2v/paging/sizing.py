@@ -35,7 +35,13 @@ def least_memory(backend: Backend, layouts: Mapping[str, Layout]) -> int:
     return max(LEAST_TO_TRAIN, RUNTIME + TRANSFERS + slots)
 
 
-def check_device(backend: Backend, layouts: Mapping[str, Layout], device: int | None) -> None:
+def device_room(backend: Backend, allowed: int | None) -> int | None:
+    free = backend.device_bytes()
+    return free if free is None or allowed is None else min(free, allowed)
+
+
+def check_device(backend: Backend, layouts: Mapping[str, Layout], allowed: int | None) -> None:
+    device = device_room(backend, allowed)
     if device is not None and device < (least := 2 * _least_slots(backend, layouts.values(), 0)):
         raise BackendError(
             f"too little device memory: {device // MIB}M is free or allowed, and this model needs "
@@ -48,7 +54,9 @@ def divide(feed: Feed, backend: Backend, threads: int, host: int, device: int | 
     host -= TRANSFERS
     wanted = max(backend.page_tokens, threads * TOKENS_PER_THREAD) // feed.stripe_tokens
     page_bytes = PAGE_COPIES * feed.stripe_bytes
-    stripes = max(1, min(wanted, min(host // (2 if device else 8), device or host) // page_bytes))
+    stripes = max(
+        1, min(wanted, (min(host // 2, device // 4) if device else host // 8) // page_bytes)
+    )
     host -= stripes * page_bytes
     row_bytes = {name: backend.row_bytes(each.width) for name, each in feed.layouts.items()}
     room = host if device is None else device - stripes * page_bytes // 2

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oocw2v import backend
+from oocw2v import backend, engines, system
 from oocw2v.budget import Budget
 from oocw2v.corpus import ledger
 from oocw2v.errors import (
@@ -84,9 +84,15 @@ class Job:
                 raise self._other_data(state, error) from None
 
     def _engine(self, settings: Settings) -> backend.Backend:
-        name = "numba" if self.resources.backend == "auto" else self.resources.backend
-        engine, self.control.backend = backend.load(name, settings.method), name
-        layouts = METHODS[settings.method].tables(settings)
+        layouts, resources = METHODS[settings.method].tables(settings), self.resources
+
+        def check(engine: backend.Backend) -> None:
+            sizing.check_device(engine, layouts, resources.device_memory)
+
+        before, say = system.resident_bytes(), self.control.progress.say
+        self.control.backend, engine = engines.choose(resources.backend, settings, check, say)
+        if engine.device_bytes() is not None:
+            self.budget.exempt_growth(before)
         self.budget.require(
             sizing.least_memory(engine, layouts), f"to train at --dim {settings.dim}"
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from oocw2v import system
 from oocw2v.backend import Backend, Task
 from oocw2v.budget import Budget
 from oocw2v.corpus import ledger
@@ -138,8 +139,11 @@ class Run:
             sizes = settings.dim, settings.window, settings.negative
             return Task(settings.method, *sizes, journal.resources.threads, method.hottest, shapes)
 
+        before = system.resident_bytes()
         backend.open(task(dict.fromkeys(tables, 1))).close()  # compile before measuring the room
-        threads, device = journal.resources.threads, backend.device_bytes()
+        threads = journal.resources.threads
+        if (device := sizing.device_room(backend, journal.resources.device_memory)) is not None:
+            self._budget.exempt_growth(before)
         sizes = sizing.divide(method, backend, threads, self._budget.free(), device)
         pagers.settle(journal, method, tables, sizes, cursor)
         with contextlib.closing(backend.open(task(sizes.slots))) as session:

@@ -1,0 +1,53 @@
+"""The GPU back end: CUDA kernels, compiled by NVRTC and run through CuPy."""
+
+import importlib
+from typing import Any
+
+from oocw2v.backend import API, BackendError, Task
+from oocw2v_cupy.session import CupySession
+
+RESERVE = 256 << 20  # of the card, for CUDA's own needs
+_INSTALL = "pip install 'oocw2v[cuda12]', or 'oocw2v[cuda13]' if nvidia-smi shows CUDA 13"
+
+
+def _working_cupy() -> Any:
+    """CuPy reports a broken installation with errors of many kinds."""
+    try:
+        cupy = importlib.import_module("cupy")
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200]
+        raise BackendError(f"the cupy back end needs CuPy ({cause}): {_INSTALL}") from None
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except Exception as error:
+        raise BackendError(
+            f"the cupy back end found no usable NVIDIA driver and card ({error}). Check that "
+            "nvidia-smi works and CUDA_VISIBLE_DEVICES hides nothing, or pass --backend numba"
+        ) from None
+    try:
+        importlib.import_module("cupy_backends.cuda.libs.nvrtc").getVersion()
+    except Exception as error:
+        raise BackendError(f"the cupy back end needs NVRTC ({error}): {_INSTALL}") from None
+    return cupy
+
+
+class CupyBackend:
+    api = API
+    methods = frozenset({"skipgram", "cbow", "glove"})
+    page_tokens = 1 << 23
+
+    def __init__(self) -> None:
+        self._cupy = _working_cupy()
+
+    def row_bytes(self, width: int) -> int:
+        return 4 * width + 4
+
+    def device_bytes(self) -> int:
+        try:
+            free: int = self._cupy.cuda.runtime.memGetInfo()[0]
+        except RuntimeError as error:  # even a context needs memory
+            raise BackendError(f"the GPU is full or in exclusive use ({error}); free it") from None
+        return max(0, free - RESERVE)
+
+    def open(self, task: Task) -> CupySession:
+        return CupySession(self._cupy, task)

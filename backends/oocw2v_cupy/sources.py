@@ -1,0 +1,27 @@
+"""The CUDA source for a task."""
+
+from importlib import resources
+
+from oocw2v.backend import GROUP, Task
+
+SHARED_BYTES = 48 << 10  # what a block may use on every card
+RUN = 256  # GloVe cells that a warp takes at once
+
+
+def ring_bytes(task: Task) -> int:
+    return 4 * (2 * task.window + 1) * 32 * (2 * -(-task.dim // 32) + 1)
+
+
+def source(task: Task) -> str:
+    constants = {
+        "DIM": task.dim,
+        "WINDOW": task.window,
+        "NEGATIVE": task.negative,
+        "GROUP": GROUP,
+        "CBOW": int(task.method == "cbow"),
+        "SHARED_RING": int(ring_bytes(task) <= SHARED_BYTES),
+        "RUN": RUN,
+    }
+    names = "rows.cu", "cells.cu" if task.method == "glove" else "windows.cu"
+    files = (resources.files(__package__).joinpath(name).read_text() for name in names)
+    return "".join([*(f"constexpr int {name} = {n};\n" for name, n in constants.items()), *files])

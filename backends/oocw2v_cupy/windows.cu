@@ -1,0 +1,197 @@
+// Skip-gram and CBOW: one warp to a block of text. oocw2v_numpy.windows defines the result.
+// Needs DIM, WINDOW, NEGATIVE, GROUP, CBOW and SHARED_RING.
+//
+// The warp draws the samples itself. The input rows around the centre stay in a ring in shared
+// memory as the window slides, and a group's negatives stay in registers, so each row is read
+// once and added to once for all the pairs that it is in.
+
+constexpr int PARTS = (DIM + 31) / 32;
+constexpr int OUTPUTS = 1 + NEGATIVE;
+constexpr int RING = 2 * WINDOW + 1;
+constexpr int ENTRY = 32 * (2 * PARTS + 1);  // in the ring: values, first values, their share
+constexpr bool SMALL = OUTPUTS * PARTS <= 128;  // else the rows are left to local memory
+constexpr int EACH_OUTPUT = SMALL ? OUTPUTS : 1, EACH_PART = SMALL ? PARTS : 1;
+constexpr float PULL = 0.5f * (WINDOW + 1);  // of a window's worth of steps, for each unit of rate
+
+struct __align__(16) Token {
+    int input, centre, reach, sentence;
+};
+
+struct Table {
+    float* values;
+    int* holders;
+    const bool* frozen;
+    int frozen_length;
+};
+
+__device__ __forceinline__ unsigned draw(unsigned key, unsigned position) {
+    unsigned bits = key + position * 0x61C88647u;
+    bits = (bits ^ bits >> 16) * 0x21F0AAADu;
+    bits = (bits ^ bits >> 15) * 0x735A2D97u;
+    return bits ^ bits >> 15;
+}
+
+// A lane's parts of a row lie `step` apart in `now` and `first`. Returns the share of its change.
+__device__ __forceinline__ float check_out(
+    const Table& table, int slot, float pull, float* now, float* first, int step) {
+    const float* row = table.values + (Offset)slot * DIM;
+#pragma unroll EACH_PART
+    for (int part = 0; part < PARTS; part++) {
+        const int column = 32 * part + threadIdx.x;
+        now[part * step] = first[part * step] = column < DIM ? __ldcg(row + column) : 0.0f;
+    }
+    const float own = share(hold(table.holders, slot), pull);
+    return is_frozen(table.frozen, table.frozen_length, slot) ? 0.0f : own;
+}
+
+__device__ __forceinline__ void check_in(
+    const Table& table, int slot, float own, const float* now, const float* first, int step) {
+    float* row = table.values + (Offset)slot * DIM;
+#pragma unroll EACH_PART
+    for (int part = 0; part < PARTS; part++) {
+        const int column = 32 * part + threadIdx.x;
+        const float change = own * (now[part * step] - first[part * step]);
+        if (column < DIM && change != 0.0f) atomicAdd(row + column, change);
+    }
+    let_go(table.holders, slot);
+}
+
+struct Outputs {
+    float now[OUTPUTS][PARTS], first[OUTPUTS][PARTS], own[OUTPUTS];
+    int slot[OUTPUTS];  // the centre, then the negatives
+
+    // One example. Replaces `hidden` with its change, and returns the loss.
+    __device__ __forceinline__ float step(float* hidden, float rate) {
+        float size[OUTPUTS], loss = 0.0f;
+#pragma unroll EACH_OUTPUT
+        for (int k = 0; k < OUTPUTS; k++) {
+            float dot = 0.0f;
+#pragma unroll EACH_PART
+            for (int part = 0; part < PARTS; part++) dot += hidden[part] * now[k][part];
+            const float sign = k ? 1.0f : -1.0f, margin = sign * warp_sum(dot);
+            const float small = __expf(-fabsf(margin)), used = !k || slot[k] != slot[0];
+            size[k] = -used * sign * rate * (margin > 0.0f ? 1.0f : small) / (1.0f + small);
+            loss += used * (0.5f * (margin + fabsf(margin)) + __logf(1.0f + small));
+        }
+#pragma unroll EACH_PART
+        for (int part = 0; part < PARTS; part++) {
+            float change = 0.0f;
+#pragma unroll EACH_OUTPUT
+            for (int k = 0; k < OUTPUTS; k++) {
+                change += size[k] * now[k][part];
+                if (own[k] > 0.0f) now[k][part] += size[k] * hidden[part];
+            }
+            hidden[part] = change;
+        }
+        return loss;
+    }
+};
+
+__device__ __forceinline__ void add_to(float* entry, const float* change) {
+    if (entry[64 * PARTS] == 0.0f) return;  // frozen
+#pragma unroll EACH_PART
+    for (int part = 0; part < PARTS; part++) entry[32 * part] += change[part];
+}
+
+extern "C" __global__ void __launch_bounds__(32) train_windows(
+    float* input_values, int* input_holders, const bool* frozen_inputs, int frozen_inputs_length,
+    float* output_values, int* output_holders, const bool* frozen_outputs, int frozen_outputs_length,
+    const int* contexts, const int* centres, const int* pools, const unsigned* keys,
+    const float* rates, const float* keep, int keep_length,
+    int blocks, int length, int margin, int stripe, int pool_length,
+    Token* lists, float* rings, double* tallies) {
+    const Table inputs = {input_values, input_holders, frozen_inputs, frozen_inputs_length};
+    const Table outputs = {output_values, output_holders, frozen_outputs, frozen_outputs_length};
+    const int lane = threadIdx.x;
+    __shared__ float shared_ring[SHARED_RING ? RING * ENTRY : 1];
+    // A lane touches only its own columns of the ring, so the ring needs no barrier.
+    float* ring = (SHARED_RING ? shared_ring : rings + (Offset)blockIdx.x * RING * ENTRY) + lane;
+    Token* kept = lists + (Offset)blockIdx.x * length;
+    double dropped = 0, examples = 0, loss = 0;
+    Outputs out;
+
+    for (int block = blockIdx.x; block < blocks; block += gridDim.x) {
+        const unsigned key = keys[block], below = (1u << lane) - 1;
+        const float rate = rates[block];
+        const int* pool = pools + (Offset)(block / stripe) * pool_length;
+
+        // Subsample, 32 positions at a time. The centres are kept[begin:end].
+        int count = 0, sentences = 0, begin = 0, end = 0;
+        for (int base = 0; base < length; base += 32) {
+            const int position = base + lane;
+            const Offset at = (Offset)block * length + position;
+            const int slot = position < length ? contexts[at] : -1;
+            const float chance = slot >= 0 && slot < keep_length ? keep[slot] : 1.0f;
+            const bool stays = slot >= 0 && (float)(draw(key, position) >> 8) < chance * 16777216.0f;
+            const unsigned staying = __ballot_sync(ALL, stays), ends = __ballot_sync(ALL, slot < 0);
+            const unsigned early = __ballot_sync(ALL, position < margin);
+            const unsigned late = __ballot_sync(ALL, position >= length - margin);
+            if (stays) {
+                const int reach = 1 + __umulhi(draw(key, length + position), WINDOW);
+                const int sentence = sentences + __popc(ends & below);
+                kept[count + __popc(staying & below)] = Token{slot, centres[at], reach, sentence};
+            }
+            count += __popc(staying);
+            sentences += __popc(ends);
+            begin += __popc(staying & early);
+            end += __popc(staying & ~late);
+            dropped += __popc(~(staying | ends | early | late));
+        }
+        __syncwarp();  // every lane reads the whole list
+
+        int oldest = begin > WINDOW ? begin - WINDOW : 0, next = oldest;  // the ring's tokens
+        float block_loss = 0.0f;
+        int block_examples = 0;
+        for (int i = begin; i < end; i++) {
+            for (; next < count && next <= i + WINDOW; next++) {
+                float* entry = ring + next % RING * ENTRY;
+                entry[64 * PARTS] =
+                    check_out(inputs, kept[next].input, rate * PULL, entry, entry + 32 * PARTS, 32);
+            }
+            const Token centre = kept[i];
+            const int number = i - begin, drawn = 2 * length + number / GROUP * NEGATIVE - 1;
+#pragma unroll EACH_OUTPUT
+            for (int k = 0; k < OUTPUTS; k++) {
+                if (k && number % GROUP) continue;
+                out.slot[k] = k ? pool[__umulhi(draw(key, drawn + k), pool_length)] : centre.centre;
+                out.own[k] = check_out(outputs, out.slot[k], rate * PULL, out.now[k], out.first[k], 1);
+            }
+
+            int low = i, high = i + 1;
+            while (low > 0 && i - low < centre.reach && kept[low - 1].sentence == centre.sentence) low--;
+            while (high < count && high - i <= centre.reach && kept[high].sentence == centre.sentence) high++;
+            float hidden[PARTS] = {};
+            for (int j = low; j < high; j++) {
+                if (j == i) continue;
+                float* entry = ring + j % RING * ENTRY;
+                const float weight = CBOW ? 1.0f / (high - low - 1) : 1.0f;
+#pragma unroll EACH_PART
+                for (int part = 0; part < PARTS; part++)
+                    hidden[part] = (CBOW ? hidden[part] : 0.0f) + weight * entry[32 * part];
+                if (CBOW) continue;
+                block_loss += out.step(hidden, rate);
+                block_examples++;
+                add_to(entry, hidden);
+            }
+            if (CBOW && high - low > 1) {
+                block_loss += out.step(hidden, rate);
+                block_examples++;
+                for (int j = low; j < high; j++)
+                    if (j != i) add_to(ring + j % RING * ENTRY, hidden);
+            }
+
+#pragma unroll EACH_OUTPUT
+            for (int k = 0; k < OUTPUTS; k++)
+                if (!k || (number + 1) % GROUP == 0 || i + 1 == end)
+                    check_in(outputs, out.slot[k], out.own[k], out.now[k], out.first[k], 1);
+            for (; oldest < (i + 1 == end ? next : i + 1 - WINDOW); oldest++) {
+                const float* entry = ring + oldest % RING * ENTRY;
+                check_in(inputs, kept[oldest].input, entry[64 * PARTS], entry, entry + 32 * PARTS, 32);
+            }
+        }
+        examples += block_examples;
+        loss += block_loss;
+        __syncwarp();  // before the list is written again
+    }
+    if (lane < 3) tallies[3 * blockIdx.x + lane] = lane == 0 ? dropped : lane == 1 ? examples : loss;
+}
