@@ -181,7 +181,7 @@ _CHECKS: dict[str, tuple[Callable[[Backend, Example], None], dict[str, Any]]] = 
     "dim-1": (matches_the_reference, {"dim": 1, "window": 1, "negative": 1}),
     "dim-100": (matches_the_reference, {"dim": 100, "window": 5, "blocks": 5, "length": 300}),
     "wide": (matches_the_reference, {"dim": 333, "window": 25, "negative": 15, "rate": 1e-5}),
-    "short": (matches_the_reference, {"length": 30, "blocks": 7}),
+    "short": (matches_the_reference, {"dim": 2, "length": 30, "blocks": 7}),
     "repeats": (matches_the_reference, {"slots": 4, "length": 60, "rate": 1e-5}),
     "learns": (learns, {"rate": 0.05, "slots": 60, "threads": 2}),
     "four-keys": (learns, {"rate": 0.04, "slots": 4, "window": 25, "length": 60}),

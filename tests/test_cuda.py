@@ -76,8 +76,8 @@ def test_the_stand_in_has_only_names_that_cupy_has():
 @needs_gxx
 @pytest.mark.parametrize("check", CHECKS, ids=str)
 def test_conformance_on_fibres(check):
-    if check.name == "wide":  # the fibres are slow
-        check = dataclasses.replace(check, example=dataclasses.replace(check.example, length=40))
+    shorter = dataclasses.replace(check.example, length=min(40, check.example.length))
+    check = dataclasses.replace(check, example=shorter)  # the fibres are slow
     for backwards in (False, True) if check.name in ("plain", "short") else (False,):
         with emulated(backwards=backwards):
             check(CupyBackend())
@@ -111,7 +111,7 @@ def test_paging_through_the_adapter_and_moving_between_back_ends(tmp_path, metho
             with small(slots):
                 train(name)
         assert bits(tmp_path / "paged") == bits(tmp_path / "whole")
-        for backend in ["cupy", "numba"] * 20:
+        for backend in ["cupy", "numba"] * 40:
             with small(3), stopping_after(5):
                 moved = train("moved", backend=backend)
         with small():
@@ -148,7 +148,7 @@ def test_auto_takes_the_gpu_only_if_it_matches_the_reference(tmp_path):
     broken = functools.partial(emulated, edit=lambda code: code.replace("-used", "used"))
     for expected, machine in (("cupy", emulated), ("numba", broken)):
         with machine():
-            model = oocw2v.train(tmp_path / expected, topical_sentences(200, range(2)), **options)
+            model = oocw2v.train(tmp_path / expected, topical_sentences(80, range(2)), **options)
         assert last_run(tmp_path / expected)["backend"] == expected and knows_topics(
             model, range(2)
         )

@@ -13,15 +13,16 @@ def ring_bytes(task: Task) -> int:
 
 
 def source(task: Task) -> str:
-    constants = {
-        "DIM": task.dim,
-        "WINDOW": task.window,
-        "NEGATIVE": task.negative,
-        "GROUP": GROUP,
-        "CBOW": int(task.method == "cbow"),
-        "SHARED_RING": int(ring_bytes(task) <= SHARED_BYTES),
-        "RUN": RUN,
-    }
-    names = "rows.cu", "cells.cu" if task.method == "glove" else "windows.cu"
-    files = (resources.files(__package__).joinpath(name).read_text() for name in names)
+    constants, kernel = {"DIM": task.dim, "RUN": RUN}, "cells.cu"
+    if task.method != "glove":
+        kernel = "windows.cu"
+        constants = {
+            "DIM": task.dim,
+            "WINDOW": task.window,
+            "NEGATIVE": task.negative,
+            "GROUP": GROUP,
+            "CBOW": int(task.method == "cbow"),
+            "SHARED_RING": int(ring_bytes(task) <= SHARED_BYTES),
+        }
+    files = (resources.files(__package__).joinpath(name).read_text() for name in ("rows.cu", kernel))
     return "".join([*(f"constexpr int {name} = {n};\n" for name, n in constants.items()), *files])

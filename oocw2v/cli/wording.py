@@ -84,4 +84,5 @@ def score(result: dict[str, Any]) -> str:
 def health(found: dict[str, Any]) -> str:
     if not found["works"]:
         return f"{found['backend']:<8}unavailable: {found['problem']}"
-    return f"{found['backend']:<8}ok: {found['tokens_per_second']:,} tokens/s ({found['method']}, dim 100)"
+    speed = f"{found['tokens_per_second']:,} tokens/s ({found['method']}, dim 100)"
+    return f"{found['backend']:<8}ok: {speed}"
