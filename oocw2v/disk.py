@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -223,6 +224,18 @@ class Workspace:
     def close(self) -> None:
         while self._arrays:
             self._arrays.popitem()[1].close()
+
+
+def write_speed(folder: Path) -> float:
+    """Durable bytes a second, by a short trial."""
+    noise = np.random.default_rng(0).bytes(16 << 20)  # a file system may compress zeros
+    began = time.monotonic()
+    with DiskArray(folder / "probe", np.uint8, write=True) as probe:
+        probe.append(noise)
+    sync(probe.path)
+    seconds = time.monotonic() - began
+    probe.path.unlink()
+    return len(noise) / seconds
 
 
 def first_short_file(folder: Path, lengths: dict[str, int]) -> Path | None:

@@ -44,6 +44,10 @@ class BackendError(Error, RuntimeError):
     """A back end is unknown, or cannot run on this machine."""
 
 
+class ClusterError(Error, ConnectionError):
+    """A Dask cluster cannot be reached, or cannot do the work."""
+
+
 class ExtraError(Error, ImportError):
     """An optional library is not installed."""
 

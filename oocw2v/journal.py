@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import numpy as np
-
-from oocw2v.disk import DiskArray, Workspace, first_short_file, sync
+from oocw2v.disk import Workspace, first_short_file, write_speed
 from oocw2v.errors import Stopped, StoreError
 from oocw2v.progress import Progress
 from oocw2v.settings import Resources
@@ -145,12 +143,6 @@ class Journal:
 
     def _seconds_to_write(self, size: int) -> float:
         if size and not self._disk_speed:
-            noise = np.random.default_rng(0).bytes(16 << 20)  # a file system may compress zeros
-            began = time.monotonic()
-            with DiskArray(self.store.work / "probe", np.uint8, write=True) as probe:
-                probe.append(noise)
-            sync(probe.path)
-            self._disk_speed = len(noise) / (time.monotonic() - began)
-            probe.path.unlink()
+            self._disk_speed = write_speed(self.store.work)
         # Disks slow down under a long write, and rows must be gathered and summed as well.
         return 2 * size / min(self._disk_speed, 1e9) if size else 0.0

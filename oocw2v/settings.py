@@ -5,7 +5,7 @@ import difflib
 import math
 import numbers
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ METHODS = tuple(_BY_METHOD)
 TOKENIZERS = ("words", "whitespace", "chars")
 CUSTOM = "custom"  # stored for a tokeniser that is a Python function
 
+UPDATE_EPOCHS = 0.4  # as a share of the first training's
 _FIXED = ("method", "dim", "window", "tokenizer")  # for the model's life
 _CHOICES = {
     "unknown": ("skip", "zero"),
@@ -118,7 +119,7 @@ class Settings:
     encoding: str | None = None
     sample_docs: float = 1.0
     stratify: bool = False
-    replay: float = 1.0
+    replay: float = 0.5
     replay_store: int = 256 * MIB
     freeze_old: bool = False
 
@@ -150,9 +151,10 @@ class Settings:
         """Without the choices that were about the first corpus alone."""
         return dataclasses.replace(self, encoding=None, sample_docs=1.0)
 
-    def for_update(self, options: Mapping[str, Any], *, imported: bool) -> "Settings":
+    def for_update(self, options: Mapping[str, Any]) -> "Settings":
         """The settings of one update to a model that was trained with these."""
-        settings = self.for_new_data().changed(options)
+        shorter = dataclasses.replace(self, epochs=math.ceil(UPDATE_EPOCHS * self.epochs))
+        settings = shorter.for_new_data().changed(options)
         if fixed := [name for name in _FIXED if getattr(settings, name) != getattr(self, name)]:
             raise SettingsError(
                 f"an update cannot change {flag(fixed[0])}: the model has {getattr(self, fixed[0])}"
@@ -199,10 +201,9 @@ class Resources:
         )
 
 
-def refuse_unknown(options: Mapping[str, Any], *groups: Any) -> None:
-    """`groups` are the dataclasses whose fields are allowed."""
-    known = [field.name for group in groups for field in dataclasses.fields(group)]
-    for name in options.keys() - known:
+def refuse_unknown(names: Iterable[str]) -> None:
+    known = [field.name for group in (Settings, Resources) for field in dataclasses.fields(group)]
+    for name in set(names) - set(known):
         close = difflib.get_close_matches(_GENSIM_NAMES.get(name, name), known, 1)
         hint = f"did you mean {close[0]}?" if close else f"the options are {', '.join(known)}"
         raise InputTypeError(f"there is no option {name!r}; {hint}")

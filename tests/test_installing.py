@@ -49,10 +49,8 @@ def test_a_separately_installed_plugin_is_found_and_trains(tmp_path):
 def test_a_wheel_trains_where_no_cache_can_be_written(tmp_path, topical_text):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True)
-    assert (
-        "oocw2v_cupy/windows.cu"
-        in zipfile.ZipFile(wheel := next(tmp_path.glob("*.whl"))).namelist()
-    )
+    wheel = next(tmp_path.glob("*.whl"))
+    assert "oocw2v_cupy/windows.cu" in zipfile.ZipFile(wheel).namelist()
     env = install(wheel, site := tmp_path / "site")
     # Permissions do not stop root, but a file where a folder belongs does.
     for cache in list(site.rglob("__pycache__")):

@@ -24,5 +24,7 @@ def source(task: Task) -> str:
             "CBOW": int(task.method == "cbow"),
             "SHARED_RING": int(ring_bytes(task) <= SHARED_BYTES),
         }
-    files = (resources.files(__package__).joinpath(name).read_text() for name in ("rows.cu", kernel))
+    files = (
+        resources.files(__package__).joinpath(name).read_text() for name in ("rows.cu", kernel)
+    )
     return "".join([*(f"constexpr int {name} = {n};\n" for name, n in constants.items()), *files])

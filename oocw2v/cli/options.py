@@ -53,6 +53,7 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "backend": (str, "NAME", "auto, numba, cupy, numpy or a plugin.  [default: auto]"),
     "max_time": (str, "TIME", "Stop at a checkpoint within this time, such as 3h45m."),
     "checkpoint_every": (str, "TIME", "[default: 5m]"),
+    "cluster": (str, "ADDRESS", "A Dask scheduler whose workers do the work."),
     "scratch": (str, "DIR", "A fast local folder for the rows in transit."),
 }
 FIXED = ("method", "dim", "window", "tokenizer")
@@ -76,6 +77,7 @@ RESOURCES = (
     "backend",
     "max_time",
     "checkpoint_every",
+    "cluster",
     "scratch",
 )
 

@@ -79,6 +79,19 @@ def resume(model: ModelPath, as_json: Json = False, **options: Any) -> None:
     _run(model, options, as_json, lambda job: job.resume())
 
 
+@app.command()
+@taking(*FIXED, *LEARNING, *READING, "replay_store", "memory", "threads", "backend", "scratch")
+def plan(corpus: CorpusPaths, as_json: Json = False, **options: Any) -> None:
+    """Estimate the tokens, vocabulary, RAM, disk and time of a run, from a sample.
+
+    Example: oocw2v plan articles/ --dim 300 --memory 1G
+    """
+    from oocw2v.planning.forecast import forecast  # brings in the compiler
+
+    facts = forecast(_paths(corpus), options)
+    print(json.dumps(facts) if as_json else wording.plan(facts))
+
+
 @app.command("import")
 def import_(
     model: ModelPath,

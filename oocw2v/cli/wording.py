@@ -86,3 +86,40 @@ def health(found: dict[str, Any]) -> str:
         return f"{found['backend']:<8}unavailable: {found['problem']}"
     speed = f"{found['tokens_per_second']:,} tokens/s ({found['method']}, dim 100)"
     return f"{found['backend']:<8}ok: {speed}"
+
+
+def plan(facts: dict[str, Any]) -> str:
+    def levels(title: str, name: str, found: list[dict[str, Any]]) -> list[str]:
+        rows = (
+            f"  {each[name]:>13}{each['words']:>14,}{each['coverage']:>10.1%}" for each in found
+        )
+        return ["", f"  {title:>13}{'words':>14}{'coverage':>10}", *rows]
+
+    memory = show_size(facts["memory_bytes"])
+    if facts["paged"]:
+        memory += f", paged; {show_size(facts['unpaged_memory_bytes'])} would hold it all"
+    rows = [
+        (
+            "first tokens",
+            " | ".join(
+                token if token.isprintable() else repr(token) for token in facts["examples"]
+            ),
+        ),
+        ("tokens", f"{facts['tokens']:,}"),
+        ("words", f"{facts['words']:,}, dim {facts['dim']}"),
+        ("peak memory", memory),
+        ("model", show_size(facts["model_bytes"])),
+        ("peak disk", show_size(facts["peak_disk_bytes"])),
+        ("written in all", show_size(facts["bytes_written"])),
+        ("time", f"{show_duration(facts['seconds'])} on {facts['backend']}"),
+    ]
+    files = f"{show_size(facts['bytes'])} in {facts['files']:,} file{'s' * (facts['files'] != 1)}"
+    return "\n".join(
+        [
+            f"Estimates from {100 * facts['sampled']:.3g}% of {files}",
+            *_aligned(rows),
+            *levels("--min-count", "min_count", facts["min_counts"]),
+            *levels("--sample-docs", "fraction", facts["sample_docs"]),
+            *(f"warning: {line}" for line in facts["warnings"]),
+        ]
+    )

@@ -1,5 +1,6 @@
 """Chunks of the corpus: each a sorted dictionary with counts, and its tokens as local ids."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from oocw2v.corpus.merging import Dictionary
 from oocw2v.disk import Workspace
 from oocw2v.text import dictionary
 from oocw2v.text.documents import Piece
+from oocw2v.text.notes import Notes
 from oocw2v.text.tokenize import token_stream
 
 CHUNK_BYTES = 2 << 20
@@ -27,6 +29,19 @@ def count(pieces: list[Piece], tokenizer: str) -> Counted:
     streams = (p.data if p.tokenized else token_stream(p.data, tokenizer) for p in pieces)
     ids, keys, distinct, too_long = dictionary.number(b"".join(streams))
     return Counted(keys, dictionary.tally(ids, distinct), ids, too_long)
+
+
+def gathered(pieces: Iterable[Piece], notes: Notes) -> Iterator[list[Piece]]:
+    """A chunk's worth at a time, for a pass that needs no checkpoints."""
+    chunk, size = [], 0
+    for piece in pieces:
+        chunk.append(piece)
+        for note in piece.notes or ():
+            notes.add(*note)
+        if (size := size + len(piece.data) + 100) >= CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    yield chunk
 
 
 class Chunks:

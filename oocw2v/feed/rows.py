@@ -1,7 +1,7 @@
 """A corpus as a stored model's rows, a chunk at a time."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from oocw2v.jit import INT, compiled, reads, writes
 from oocw2v.store.keys import END, key_batches
 from oocw2v.store.vocabulary import Vocabulary
 from oocw2v.text.dictionary import SENTENCE_END
-from oocw2v.text.documents import Piece
 from oocw2v.text.sources import Corpus
 
 UNKNOWN = -2
@@ -57,22 +56,10 @@ def _rows_of(vocabulary: Vocabulary, keys: bytes, count: int) -> Ids:
     return out
 
 
-def in_chunks(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    chunk, size = [], 0
-    for piece in pieces:
-        chunk.append(piece)
-        if (size := size + len(piece.data) + 100) >= chunks.CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    yield chunk
-
-
 def as_rows(vocabulary: Vocabulary, corpus: Corpus) -> Iterator[Ids]:
     """Each token's row, or UNKNOWN; SENTENCE_END after each sentence."""
-    for pieces in in_chunks(itertools.chain.from_iterable(source.pieces() for source in corpus)):
-        for piece in pieces:
-            for note in piece.notes or ():
-                corpus.notes.add(*note)
+    everything = itertools.chain.from_iterable(source.pieces() for source in corpus)
+    for pieces in chunks.gathered(everything, corpus.notes):
         counted = chunks.count(pieces, corpus.reading.settings.tokenizer)
         rows = _rows_of(vocabulary, counted.keys, len(counted.counts))
         yield np.append(np.where(rows < 0, UNKNOWN, rows), np.int32(SENTENCE_END))[counted.ids]

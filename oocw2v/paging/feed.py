@@ -15,6 +15,7 @@ class Layout(NamedTuple):
     centre: Floats
     spread: Floats
     stripe_rows: int  # the most rows that one stripe can name
+    sums: int = 0  # leading columns that are running sums rather than learnt values
 
     @property
     def width(self) -> int:

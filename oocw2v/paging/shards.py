@@ -35,7 +35,7 @@ class Shards:
         self, store: Store, name: str, record: TableRecord, layout: Layout, rows: int, seed: int
     ) -> None:
         """`record` is the stored table, and is updated in place; it grows to `rows`."""
-        self._store, self.name, self._record, self._layout = store, name, record, layout
+        self._store, self.name, self._record, self.layout = store, name, record, layout
         self.rows, self.width, self.shard_rows = rows, layout.width, record["shard_rows"]
         self._key = draws.key_for(seed, "row", name)
 
@@ -50,10 +50,10 @@ class Shards:
         return number * self.shard_rows, min(self.rows, (number + 1) * self.shard_rows)
 
     def fresh(self, rows: Ids, out: Floats) -> None:
-        if self._layout.spread.any():
-            _initialise(self._key, rows, self._layout.centre, self._layout.spread, out)
+        if self.layout.spread.any():
+            _initialise(self._key, rows, self.layout.centre, self.layout.spread, out)
         else:
-            out[:] = self._layout.centre
+            out[:] = self.layout.centre
 
     def read(self, number: int) -> Floats:
         (start, stop), stored = self.span(number), self.stored

@@ -127,6 +127,17 @@ class Store:
         self._unsynced.append(self.data / f"{kind}-{secrets.token_hex(8)}{suffix}")
         return self._unsynced[-1]
 
+    def replace_files(self, old: Any, new: Any) -> None:
+        """Take on the files in `new`, made by another process; delete those only `old` needed."""
+        gone, came = (
+            {self.data / record["file"] for record in files_in(each)} for each in (old, new)
+        )
+        for path in (gone - came) & set(self._unsynced):
+            path.unlink(missing_ok=True)
+        self._unsynced = [path for path in self._unsynced if path not in gone - came] + [
+            *came - gone
+        ]
+
     def write_checkpoint(self, state: dict[str, Any]) -> None:
         self._sync_data()
         write_json(self._checkpoint, state)

@@ -31,7 +31,7 @@ class GloveMethod:
     def tables(settings: Settings) -> Mapping[str, Layout]:
         centre, spread = np.zeros((2, 2 * settings.dim + 4), np.float32)
         centre[:2], spread[4:] = 1, 0.5 / settings.dim
-        return {"glove": Layout(centre, spread, 2 * STRIPE)}
+        return {"glove": Layout(centre, spread, 2 * STRIPE, sums=2)}
 
     def __init__(self, journal: Journal, material: Material) -> None:
         self._journal, self._material, self._settings = journal, material, material.settings

@@ -3,11 +3,12 @@
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from oocw2v import system
 from oocw2v.backend import Session, Tally
 from oocw2v.journal import Journal, State
-from oocw2v.paging.feed import Feed, Loaded
+from oocw2v.paging.feed import Feed
 from oocw2v.paging.pagers import Pager
 from oocw2v.paging.shards import diverged
 
@@ -38,7 +39,7 @@ def train(journal: Journal, feed: Feed, pager: Pager, session: Session, cursor: 
                     upcoming = loader.submit(pager.load, loaded.stop)
                 tally = session.train(loaded.page)
                 began, last = last, time.monotonic()
-                _record(journal, feed, done, loaded, tally, last - began)
+                record(journal, feed, done, Step(loaded.stop, loaded.tokens, tally, last - began))
                 if due:
                     pager.checkpoint()
                     upcoming = loader.submit(pager.load, loaded.stop)
@@ -46,23 +47,29 @@ def train(journal: Journal, feed: Feed, pager: Pager, session: Session, cursor: 
             cursor["finished"] = done["stripes"] == feed.stripes
 
 
-def _record(
-    journal: Journal, feed: Feed, done: State, loaded: Loaded, tally: Tally, seconds: float
-) -> None:
+class Step(NamedTuple):
+    stop: int  # the stripe after its last
+    tokens: int
+    tally: Tally
+    seconds: float
+
+
+def record(journal: Journal, feed: Feed, done: State, step: Step) -> None:
+    stop, tokens, tally, seconds = step
     mean = tally.loss / max(1, tally.examples)
     if not math.isfinite(mean) or mean > feed.worst_loss:
         raise diverged(f"the loss reached {mean:.3g}")
-    epoch, share = done["stripes"] // feed.epoch_stripes, loaded.stop / feed.stripes
+    epoch, share = done["stripes"] // feed.epoch_stripes, stop / feed.stripes
     if epoch == len(done["epochs"]):
         done["epochs"].append([0.0, 0])
     done["epochs"][epoch][0] += tally.loss
     done["epochs"][epoch][1] += tally.examples
-    done["stripes"] = loaded.stop
-    done["offered"] += loaded.tokens
+    done["stripes"] = stop
+    done["offered"] += tokens
     done["dropped"] += tally.dropped
     done["pages"] += 1
 
-    point, curve = [tally.loss, tally.examples, loaded.tokens, seconds], done["curve"]
+    point, curve = [tally.loss, tally.examples, tokens, seconds], done["curve"]
     if curve and math.ceil(curve[-1][0] * CURVE_POINTS) == math.ceil(share * CURVE_POINTS):
         point = [old + new for old, new in zip(curve.pop()[1:5], point, strict=True)]
     curve.append([share, *point, system.resident_bytes()])

@@ -1,6 +1,7 @@
 """What a method is given, and what it must give back."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,6 +14,8 @@ from oocw2v.paging.feed import Feed, Layout
 from oocw2v.settings import Settings
 from oocw2v.store.records import FileRecord, TableRecord
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.vocabulary import Vocabulary
+from oocw2v.training import frequencies
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ class Material:
         """How many runs the model has had before this one."""
         return len(self.earlier.generation["history"]) if self.earlier else 0
 
+    @property
+    def new_share(self) -> float:
+        """Of all the tokens that have rows."""
+        return self.tokens / frequencies.total(self.counts)
+
     def stored(self, name: str) -> FileRecord | None:
         return self.earlier.generation["arrays"].get(name) if self.earlier else None
 
@@ -38,6 +46,15 @@ class Material:
         for rows, slots in placed:
             old[slots[(rows >= 0) & (rows < (record["rows"] if record else 0))]] = True
         return {table: old}
+
+
+@contextlib.contextmanager
+def material_of(journal: Journal, earlier: Snapshot | None) -> Iterator[Material]:
+    """For a run whose text has been prepared."""
+    settings, prepared = Settings(**journal.state["settings"]), journal.state["results"]["text"]
+    with contextlib.closing(Vocabulary(journal.store, prepared["vocabulary"])) as vocabulary:
+        text = journal.work.array("text", "<i4")
+        yield Material(settings, vocabulary.counts, text, prepared["tokens"], earlier)
 
 
 class Method(Feed, Protocol):

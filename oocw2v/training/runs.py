@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oocw2v import backend, engines, system
-from oocw2v.budget import Budget
+from oocw2v.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.corpus import ledger
 from oocw2v.errors import (
     DivergedError,
@@ -22,12 +21,12 @@ from oocw2v.errors import (
     StoreError,
 )
 from oocw2v.journal import Control, Journal, State
-from oocw2v.paging import sizing
 from oocw2v.settings import Resources, Settings
 from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.text.sources import Corpus, paths_of
-from oocw2v.training.stages import METHODS, Run, stored_ledger
+from oocw2v.training.sites import Machine, Site
+from oocw2v.training.stages import Run, stored_ledger
 
 
 @dataclass
@@ -38,29 +37,27 @@ class Job:
     resources: Resources
     budget: Budget
     control: Control
+    cluster: Site | None = None
 
     def train(self, data: Any, options: Mapping[str, Any], *, overwrite: bool) -> bool:
         settings = Settings.chosen(options, "words" if paths_of(data) else "whitespace")
-        engine, corpus = self._engine(settings), Corpus(data, settings, options.get("tokenizer"))
+        site, corpus = self._site(settings), Corpus(data, settings, options.get("tokenizer"))
         with self.store.writer(create=True):
             unfinished = None if overwrite else self.store.checkpoint()
             if not overwrite and self.store.generations() and not _is_a(unfinished, "train"):
                 self._confirm_done(settings, corpus)
                 return False
             try:
-                return self._start("train", settings, engine, corpus, None, overwrite=overwrite)
+                return self._start("train", settings, site, corpus, None, overwrite=overwrite)
             finally:
                 with contextlib.suppress(Error):
                     self.store.remove_if_empty()
 
     def update(self, data: Any, options: Mapping[str, Any]) -> bool:
         with self.store.writer(), Snapshot(self.store) as earlier:
-            settings = earlier.settings.for_update(options, imported=earlier.imported)
-            engine, corpus = (
-                self._engine(settings),
-                Corpus(data, settings, options.get("tokenizer")),
-            )
-            return self._start("update", settings, engine, corpus, earlier, overwrite=False)
+            settings = earlier.settings.for_update(options)
+            site, corpus = self._site(settings), Corpus(data, settings, options.get("tokenizer"))
+            return self._start("update", settings, site, corpus, earlier, overwrite=False)
 
     def resume(self) -> bool:
         with self.store.writer(), contextlib.ExitStack() as stack:
@@ -79,24 +76,18 @@ class Job:
                 corpus = Corpus(state["paths"], settings)
             earlier = stack.enter_context(Snapshot(self.store)) if _is_a(state, "update") else None
             try:
-                return self._run(state, self._engine(settings), corpus, earlier, fresh=False)
+                return self._run(state, self._site(settings), corpus, earlier, fresh=False)
             except OtherDataError as error:
                 raise self._other_data(state, error) from None
 
-    def _engine(self, settings: Settings) -> backend.Backend:
-        layouts, resources = METHODS[settings.method].tables(settings), self.resources
-
-        def check(engine: backend.Backend) -> None:
-            sizing.check_device(engine, layouts, resources.device_memory)
-
-        before, say = system.resident_bytes(), self.control.progress.say
-        self.control.backend, engine = engines.choose(resources.backend, settings, check, say)
-        if engine.device_bytes() is not None:
-            self.budget.exempt_growth(before)
-        self.budget.require(
-            sizing.least_memory(engine, layouts), f"to train at --dim {settings.dim}"
+    def _site(self, settings: Settings) -> Site:
+        if self.cluster:
+            self.budget.require(LEAST_TO_TRAIN, "to train")
+        site = self.cluster or Machine(
+            settings, self.resources, self.budget, self.control.progress.say
         )
-        return engine
+        self.control.backend = site.backend_name
+        return site
 
     def _confirm_done(self, settings: Settings, corpus: Corpus) -> None:
         cure = "Choose another directory, or pass --overwrite"
@@ -124,7 +115,7 @@ class Job:
         self,
         kind: str,
         settings: Settings,
-        engine: backend.Backend,
+        site: Site,
         corpus: Corpus,
         earlier: Snapshot | None,
         *,
@@ -146,7 +137,7 @@ class Job:
                     self.control.progress.say(
                         f"carrying on from the checkpoint in {self.store.path}"
                     )
-                    return self._run(state, engine, corpus, earlier, fresh=False)
+                    return self._run(state, site, corpus, earlier, fresh=False)
                 except OtherDataError as error:
                     if not replaceable:
                         raise self._other_data(state, error) from None
@@ -159,7 +150,7 @@ class Job:
             "names": corpus.names,
             "paths": paths and [str(Path(path).absolute()) for path in paths],
         }
-        return self._run(state, engine, corpus, earlier, fresh=True)
+        return self._run(state, site, corpus, earlier, fresh=True)
 
     def _unfinished(self, state: State, how: str) -> str:
         path = self.store.path
@@ -176,7 +167,7 @@ class Job:
     def _run(
         self,
         state: State,
-        engine: backend.Backend,
+        site: Site,
         corpus: Corpus | None,
         earlier: Snapshot | None,
         *,
@@ -188,7 +179,7 @@ class Job:
             with contextlib.closing(journal.work):
                 if fresh:
                     self.store.write_checkpoint(state)
-                if Run(journal, engine, self.budget, earlier).go(corpus):
+                if Run(journal, site, self.budget, earlier).go(corpus):
                     return True
         except (Stopped, OtherDataError):
             raise

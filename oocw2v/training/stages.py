@@ -1,42 +1,31 @@
 """A run from its checkpoint to a published generation: each stage in turn."""
 
-import contextlib
+import copy
 import dataclasses
 import itertools
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from oocw2v import system
-from oocw2v.backend import Backend, Task
 from oocw2v.budget import Budget
 from oocw2v.corpus import ledger
 from oocw2v.corpus.preparing import prepare
-from oocw2v.corpus.reading import BYTES_PER_WORKER, Reader
+from oocw2v.corpus.reading import Reader
 from oocw2v.disk import batches, free_bytes
 from oocw2v.errors import InputError, StoreError
 from oocw2v.journal import Journal, State
-from oocw2v.paging import pagers, sizing
 from oocw2v.paging.shards import Shards
 from oocw2v.settings import Settings
 from oocw2v.store import files
 from oocw2v.store.records import Generation, timestamp
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.tables import empty_table
-from oocw2v.store.vocabulary import Vocabulary
 from oocw2v.text.sources import Corpus
 from oocw2v.training import loop
-from oocw2v.training.glove import GloveMethod
-from oocw2v.training.material import Material, Method
-from oocw2v.training.windows import WindowMethod
+from oocw2v.training.material import Material, Method, material_of
+from oocw2v.training.methods import METHODS
+from oocw2v.training.sites import Site
 from oocw2v.units import show_size
-
-METHODS: dict[str, type[Method]] = {
-    "skipgram": WindowMethod,
-    "cbow": WindowMethod,
-    "glove": GloveMethod,
-}
 
 
 def stored_ledger(snapshot: Snapshot | None) -> Any:
@@ -48,14 +37,9 @@ def stored_ledger(snapshot: Snapshot | None) -> Any:
 
 class Run:
     def __init__(
-        self, journal: Journal, backend: Backend, budget: Budget, earlier: Snapshot | None
+        self, journal: Journal, site: Site, budget: Budget, earlier: Snapshot | None
     ) -> None:
-        self._journal, self._backend, self._budget, self._earlier = (
-            journal,
-            backend,
-            budget,
-            earlier,
-        )
+        self._journal, self._site, self._budget, self._earlier = journal, site, budget, earlier
         self._settings = Settings(**journal.state["settings"])
         self._history = earlier.generation["history"] if earlier else []
         self._reader = Reader(journal, ledger.Known(stored_ledger(earlier)), len(self._history))
@@ -76,11 +60,7 @@ class Run:
                 "no line has two words that reach --min-count, so there are no pairs to learn. "
                 "Put a whole sentence or session on each line, or lower --min-count"
             )
-        with contextlib.closing(Vocabulary(journal.store, prepared["vocabulary"])) as vocabulary:
-            text = journal.work.array("text", "<i4")
-            material = Material(
-                self._settings, vocabulary.counts, text, prepared["tokens"], self._earlier
-            )
+        with material_of(journal, self._earlier) as material:
             journal.stage("room", lambda: self._check_room(material))
             method = METHODS[self._settings.method](journal, material)
             cursor = self._train(method)
@@ -94,10 +74,7 @@ class Run:
 
         def read() -> dict[str, Any]:
             assert corpus
-            workers = max(
-                1, min(journal.resources.threads, self._budget.free() // BYTES_PER_WORKER)
-            )
-            with ThreadPoolExecutor(workers, "oocw2v-read") as pool:
+            with self._site.counters(journal) as (pool, workers):
                 return self._reader.read(corpus, self._settings.tokenizer, pool, workers)
 
         return journal.stage("reading", read)
@@ -107,9 +84,8 @@ class Run:
         layouts = METHODS[self._settings.method].tables(self._settings)
         model = 4 * len(material.counts) * sum(layout.width for layout in layouts.values())
         paged = model > self._budget.total
-        needed = model * (1 + (paged and not self._journal.resources.scratch)) + 4 * len(
-            material.text
-        )
+        copies = 1 + (paged and not self._journal.resources.scratch)
+        needed = model * copies + 4 * len(material.text)
         if needed > (free := free_bytes(self._journal.store.work)):
             raise StoreError(
                 f"{self._journal.store.path} needs about {show_size(needed)} of disk and "
@@ -118,10 +94,10 @@ class Run:
             )
 
     def _train(self, method: Method) -> State:
-        journal, settings, backend = self._journal, self._settings, self._backend
+        journal, settings = self._journal, self._settings
         stored = self._earlier.generation["tables"] if self._earlier else {}
         records = {
-            name: dict(stored.get(name) or empty_table(layout.width))
+            name: copy.deepcopy(stored.get(name) or empty_table(layout.width))
             for name, layout in method.layouts.items()
         }
         cursor = journal.cursor(
@@ -134,31 +110,13 @@ class Run:
             for name, layout in method.layouts.items()
         }
 
-        def task(slots: dict[str, int]) -> Task:
-            shapes = {name: (slots[name], shards.width) for name, shards in tables.items()}
-            sizes = settings.dim, settings.window, settings.negative
-            return Task(settings.method, *sizes, journal.resources.threads, method.hottest, shapes)
-
-        before = system.resident_bytes()
-        backend.open(task(dict.fromkeys(tables, 1))).close()  # compile before measuring the room
-        threads = journal.resources.threads
-        if (device := sizing.device_room(backend, journal.resources.device_memory)) is not None:
-            self._budget.exempt_growth(before)
-        sizes = sizing.divide(method, backend, threads, self._budget.free(), device)
-        pagers.settle(journal, method, tables, sizes, cursor)
-        with contextlib.closing(backend.open(task(sizes.slots))) as session:
-            pager: pagers.Pager = (
-                pagers.Routed(journal, method, tables, session, sizes, cursor)
-                if sizes.page_rows
-                else pagers.Resident(journal, method, tables, session, sizes)
-            )
-            with contextlib.closing(pager):
-                loop.train(journal, method, pager, session, cursor)
+        self._site.train(journal, method, tables, cursor)
         return cursor
 
     def _publish(self, method: Method, cursor: State, read: State, prepared: State) -> None:
         journal, done = self._journal, cursor["done"]
         before: Any = self._earlier.generation if self._earlier else {"words": 0, "tokens": 0}
+        kept = method.finish(cursor["tables"])
         old, new = stored_ledger(self._earlier), self._reader.ledger
         records = itertools.chain([old], (part for _, part in batches(new)))
         sources = files.save_array(journal.store, "ledger", new.dtype, len(old) + len(new), records)
@@ -195,7 +153,7 @@ class Run:
                 f"only {entry['examples']:,} examples were trained, so the vectors mean little. "
                 "For a small corpus or vocabulary, pass --sample 0 and more --epochs"
             )
-        arrays = before.get("arrays", {}) | method.finish(cursor["tables"]) | {"ledger": sources}
+        arrays = before.get("arrays", {}) | kept | {"ledger": sources}
         generation = Generation(
             settings=before.get("settings", entry["settings"]),
             words=prepared["words"],

@@ -16,6 +16,7 @@ from oocw2v.settings import Settings
 from oocw2v.store import files
 from oocw2v.store.records import FileRecord, TableRecord
 from oocw2v.training import frequencies
+from oocw2v.training.anchoring import anchor
 from oocw2v.training.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin, save_replay
 from oocw2v.training.material import Material
 
@@ -140,6 +141,10 @@ class WindowMethod:
         material = self._material
         if not len(self._new):
             return {}
-        share = material.tokens / frequencies.total(material.counts)
+        anchor(self._journal, material, self.served, tables[self.served])
         cap = self._settings.replay_store
-        return {"replay": save_replay(self._journal.store, self._new, self._old, share, cap)}
+        return {
+            "replay": save_replay(
+                self._journal.store, self._new, self._old, material.new_share, cap
+            )
+        }

@@ -1,0 +1,141 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from unittest import mock
+
+import numpy as np
+import psutil
+import pytest
+from distributed import Client
+
+import oocw2v
+from cluster import LOOPBACK, local_cluster
+from helpers import (
+    QUICK,
+    bits,
+    cli,
+    counts_of,
+    flags,
+    knows_topics,
+    last_run,
+    random_sentences,
+    stopping_after,
+    topical_sentences,
+    vectors_of,
+    write_text,
+)
+from oocw2v.cluster import changes
+from oocw2v.settings import METHODS
+from oocw2v.training import loop
+
+OPTIONS = QUICK | {"sample": 0}
+TOTALS = ("tokens", "trained", "examples", "subsampled")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as connected:
+        yield connected
+
+
+def totals(path):
+    return [last_run(path)[name] for name in TOTALS]
+
+
+def test_every_listener_is_on_loopback(client):
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    found = [each for process in family for each in process.net_connections()]
+    assert {each.laddr.ip for each in found if each.status == "LISTEN"} == {LOOPBACK}
+
+
+def test_the_merge_adds_what_differs_and_averages_what_agrees():
+    def change(*rows):
+        return np.c_[np.arange(2, dtype="i4"), np.array(rows, "f4").view("i4")]
+
+    values = np.ones((3, 3), "f4")
+    changes.merge(values, [change([1, 2, 0], [1, 2, 0]), change([1, 0, 2], [1, 2, 0])], sums=1)
+    assert values.tolist() == [[3, 3, 3], [3, 3, 1], [1, 1, 1]]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_train_and_update_do_the_work_of_one_machine(tmp_path, client, topical_text, method):
+    new = topical_sentences(2000, (5, 6), seed=1)
+    models = [
+        oocw2v.train(tmp_path / name, topical_text, **OPTIONS, method=method, cluster=where)
+        for name, where in (("alone", None), ("spread", client))
+    ]
+    assert totals(tmp_path / "spread") == totals(tmp_path / "alone")
+    assert (
+        last_run(tmp_path / "spread")["losses"][-1]
+        < 1.2 * last_run(tmp_path / "alone")["losses"][-1]
+    )
+    alone, spread = models[0].update(new), models[1].update(new, cluster=client)
+    assert list(counts_of(spread).items()) == list(counts_of(alone).items())
+    assert totals(tmp_path / "spread") == totals(tmp_path / "alone")
+    assert method == "glove" or knows_topics(spread, range(7))
+    assert "whole" in cli("verify", tmp_path / "spread").stdout
+
+
+def test_workers_page_within_their_budget(tmp_path, client):
+    text, options = write_text(tmp_path / "t", random_sentences(150_000, 10**6)), {"dim": 100}
+    with mock.patch("oocw2v.cluster.client.MERGES", 1):
+        for memory in ("320M", "2G"):
+            oocw2v.train(
+                tmp_path / memory, text, **OPTIONS | options, cluster=client, memory=memory
+            )
+    assert bits(tmp_path / "320M") == bits(tmp_path / "2G")
+
+
+def test_a_killed_worker_loses_nothing_and_counts_nothing_twice(tmp_path, client, topical_text):
+    options, record = OPTIONS | {"epochs": 4}, loop.record
+    victim = [min(client.run(os.getpid).values())]
+
+    def record_then_kill(journal, feed, done, step):
+        record(journal, feed, done, step)
+        if done["pages"] == 3:  # a moment later, when it has its next task
+            victim.append(subprocess.Popen(["sh", "-c", f"sleep 0.02; kill -9 {victim[0]}"]))
+
+    with mock.patch.object(loop, "record", record_then_kill):
+        model = oocw2v.train(tmp_path / "m", topical_text, **options, cluster=client)
+    oocw2v.train(tmp_path / "alone", topical_text, **options)
+    assert victim[1].wait() == 0 and knows_topics(model)
+    assert totals(tmp_path / "m") == totals(tmp_path / "alone")
+    client.wait_for_workers(2)
+
+
+def test_a_run_moves_between_a_cluster_and_one_machine(tmp_path, client, topical_text):
+    path, options = tmp_path / "m", OPTIONS | {"epochs": 30}
+    with stopping_after(25):
+        oocw2v.train(path, topical_text, **options)
+    command = ["resume", path, "--cluster", client.scheduler.address, "--checkpoint-every=0"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "oocw2v", *command], stderr=subprocess.PIPE
+    ) as child:
+        next(line for line in child.stderr if line.startswith(b"training"))
+        time.sleep(0.3)
+        child.kill()
+    assert child.returncode == -signal.SIGKILL
+    model = oocw2v.train(path, topical_text, **options)
+    oocw2v.train(tmp_path / "alone", topical_text, **options)
+    assert totals(path) == totals(tmp_path / "alone") and knows_topics(model)
+    assert np.isfinite(vectors_of(model)).all()
+
+
+def test_an_unreachable_scheduler(tmp_path, topical_text):
+    with socket.socket() as deaf:
+        deaf.bind((LOOPBACK, 0))
+        address = f"tcp://{LOOPBACK}:{deaf.getsockname()[1]}"
+        done = cli("train", tmp_path / "m", topical_text, *flags(cluster=address), status=1)
+    assert done.stderr.count("\n") == 1 and address in done.stderr and not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("target", ["worker.fingerprint", "client.version"])
+def test_another_version_is_refused_before_reading(tmp_path, client, target):
+    with (
+        mock.patch(f"oocw2v.cluster.{target}", lambda *_: "0"),
+        pytest.raises(oocw2v.Error, match=r"version.*same one"),
+    ):
+        oocw2v.train(tmp_path / "m", map(pytest.fail, "read"), **OPTIONS, cluster=client)

@@ -1,0 +1,52 @@
+"""Runs the manual's `sh` and `python` blocks. Those marked `bash` or `py` need other machines."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer.main
+
+from helpers import write_text
+from oocw2v.cli import app
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.S | re.M)
+WORDS = ["oak", "elm", "king", "woman", "man", "and", *(f"word{n}" for n in range(30))]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_the_examples_run(tmp_path, page):
+    for seed, folder in enumerate((tmp_path / "articles", tmp_path / "january")):
+        folder.mkdir()
+        text = write_text(folder / "a.txt", np.random.default_rng(seed).choice(WORDS, (500, 9)))
+    (tmp_path / "reviews.csv").write_text(f"review\n{text.read_text()}")
+    (tmp_path / "ratings.tsv").write_text("oak\telm\t9\nking\tman\t5\noak\tman\t1\n")
+    blocks = BLOCK.findall(page.read_text())
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for language, command in (("sh", ["sh", "-ec"]), ("python", [sys.executable, "-c"])):
+        script = "".join(code for kind, code in blocks if kind == language)
+        subprocess.run(
+            [*command, script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
+        )
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text()):
+            titles = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.M)
+            assert anchor in ["", *(title.lower().replace(" ", "-") for title in titles)], page
+
+
+def test_every_command_has_an_example_and_every_option_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    for name, command in typer.main.get_command(app).commands.items():
+        assert f"Example: oocw2v {name}" in command.help and f"`{name}" in manual
+        for flag in (flag for each in command.params for flag in each.opts if flag[0] == "-"):
+            assert flag in manual

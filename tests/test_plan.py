@@ -1,0 +1,48 @@
+import json
+from collections import Counter
+from unittest import mock
+
+import pytest
+
+import oocw2v
+from helpers import QUICK, cli, flags, random_sentences, write_text
+from oocw2v.planning.forecast import forecast
+
+CORPUS = random_sentences(600_000, 300_000)
+COUNTS = Counter(token for sentence in CORPUS for token in sentence)
+
+
+def test_a_small_corpus_is_counted_exactly_and_priced(tmp_path):
+    text = write_text(tmp_path / "text", CORPUS)
+    facts = json.loads(cli("plan", text, *flags(min_count=3), "--json").stdout)
+    model = oocw2v.train(tmp_path / "m", text, **QUICK | {"min_count": 3})
+    assert (facts["tokens"], facts["words"], facts["examples"][:10]) == (
+        600_000,
+        len(model),
+        CORPUS[0],
+    )
+    on_disk = sum(path.stat().st_size for path in tmp_path.glob("m/data/*"))
+    assert facts["model_bytes"] == pytest.approx(on_disk, rel=0.15)
+    fifth = oocw2v.train(tmp_path / "n", text, **QUICK | {"min_count": 3}, sample_docs=0.2)
+    covered = sum(COUNTS[key] for key in fifth) / 600_000
+    expected = {"fraction": 0.2, "words": len(fifth), "coverage": covered}
+    assert facts["sample_docs"][2] == pytest.approx(expected, rel=0.05)
+    assert "--sample-docs" in cli("plan", "-", *flags(method="glove"), input="oak\n").stdout
+
+
+@pytest.mark.parametrize("files", [1, 200])
+def test_a_sample_projects_to_the_whole(tmp_path, files):
+    for number in range(files):
+        write_text(tmp_path / f"{number}.txt", CORPUS[number::files])
+    with (
+        mock.patch.multiple(
+            "oocw2v.planning.skimming", MOST_BYTES=1 << 20, EXTENT=1 << 14, SECONDS=999
+        ),
+        mock.patch("oocw2v.planning.spectrum.MOST_KEYS", 30_000),
+    ):
+        facts = forecast(tmp_path, QUICK)
+    assert facts["sampled"] < 0.3 and facts["tokens"] == pytest.approx(600_000, rel=0.03)
+    for level in facts["min_counts"]:
+        assert level["words"] == pytest.approx(
+            sum(n >= level["min_count"] for n in COUNTS.values()), rel=0.25
+        )
