@@ -55,7 +55,7 @@ class Example:
         sizes = self.dim, self.window, self.negative
         task = Task(self.method, *sizes, self.threads, 1 / self.slots, shapes)
         if self.method == "glove":
-            tables["glove"][:, :2] = random.uniform(30, 90, (self.slots, 2))  # the AdaGrad sums
+            tables["glove"][:, :2] = random.uniform(300, 900, (self.slots, 2))  # the AdaGrad sums
             return task, tables, self._cells(random, frozen)
         return task, tables, self._windows(random, frozen)
 
@@ -65,7 +65,7 @@ class Example:
             pairs=random.integers(self.slots, size=(cells, 2), dtype=np.int32),
             goals=random.uniform((-1, 0), (4, 1), (cells, 2)).astype(np.float32),
             stripe=self.length,
-            rates=(8 * self.rate * random.uniform(0.5, 1, self.blocks)).astype(np.float32),
+            rates=(25 * self.rate * random.uniform(0.5, 1, self.blocks)).astype(np.float32),
             frozen=frozen,
         )
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -171,6 +171,9 @@ class DiskArray:
             os.close(descriptor)
 
     __del__ = close
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a copy of a DiskArray would close its file")
 
     def __enter__(self) -> "DiskArray":
         return self

@@ -9,6 +9,10 @@ class SettingsError(Error, ValueError):
     """An option has a value that cannot work, or that differs from the model's."""
 
 
+class OptionError(SettingsError):
+    """A value that an option never takes."""
+
+
 class InputError(Error, ValueError):
     """A corpus or vector file cannot be used as it is."""
 

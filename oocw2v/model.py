@@ -91,6 +91,8 @@ class Model:
         return lookup.row_of(self._open, key)
 
     def key(self, row: int) -> str:
+        if np.ndim(row):
+            raise InputTypeError("key takes one row number")
         return self._open.vocabulary.key(self._open.vectors.checked_rows(row).item())
 
     def count(self, key: str) -> int:
@@ -233,7 +235,15 @@ class Model:
         model, missing = self._open, list[str]()
         rows = None if keys is None else lookup.distinct_rows(model, keys, missing)
         limit = limit if limit is None else checked("limit", limit)
-        exporting.export(model, Path(path).expanduser(), format, rows, limit, dtype, escape)
+        exporting.export(
+            model,
+            Path(path).expanduser(),
+            format,
+            rows,
+            limit,
+            getattr(dtype, "__name__", str(dtype)),
+            escape,
+        )
         return missing
 
     def update(self, corpus: Any, **options: Any) -> "Model":
@@ -249,6 +259,8 @@ def _buffer(shuffle: int, usual: int) -> int:
 
 
 def _terms(given: Any) -> list[Any]:
+    if given is None:
+        return []
     single = not isinstance(given, Iterable) or isinstance(given, str | bytes)
     vector = isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind == "f"
     return [given] if single or vector else list(given)

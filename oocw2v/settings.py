@@ -12,7 +12,7 @@ from typing import Any
 
 from oocw2v import system
 from oocw2v.arrays import Array, Floats
-from oocw2v.errors import InputTypeError, SettingsError
+from oocw2v.errors import InputTypeError, OptionError, SettingsError
 from oocw2v.units import MIB, parse_duration, parse_size
 
 _BY_METHOD: dict[str, dict[str, Any]] = {
@@ -55,6 +55,15 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "limit": (int, 1, math.inf),
     "threads": (int, 1, 1024),
 }
+_ONLY_IN_PYTHON = (
+    "unknown",
+    "optimizer",
+    "topn",
+    "batch_size",
+    "max_length",
+    "shuffle",
+    "prefetch",
+)
 _GENSIM_NAMES = {
     "vector_size": "dim",
     "size": "dim",
@@ -68,7 +77,7 @@ _GENSIM_NAMES = {
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return name if name in _ONLY_IN_PYTHON else "--" + name.replace("_", "-")
 
 
 def checked(name: str, value: Any) -> Any:
@@ -79,11 +88,11 @@ def checked(name: str, value: Any) -> Any:
         try:
             b" ".decode(value, "ignore")
         except (LookupError, TypeError, ValueError):
-            raise SettingsError(
+            raise OptionError(
                 f"--encoding takes a name such as utf-8, cp1252 or cp1251, not {value!r}"
             ) from None
     if name in _CHOICES and value not in _CHOICES[name]:
-        raise SettingsError(f"{flag(name)} takes {', '.join(_CHOICES[name])}, not {value!r}")
+        raise OptionError(f"{flag(name)} takes {', '.join(_CHOICES[name])}, not {value!r}")
     if name in ("replay_store", "device_memory"):
         return parse_size(value, flag(name))
     if name not in _RANGES:
@@ -93,7 +102,7 @@ def checked(name: str, value: Any) -> Any:
     if not number or isinstance(value, bool) or not low <= value <= high or value == math.inf:
         noun = "a whole number" if kind is int else "a number"
         limits = f" from {low:,} to {high:,}" if high < math.inf else f" of at least {low}"
-        raise SettingsError(
+        raise OptionError(
             f"{flag(name)} takes {noun}{limits if low > -math.inf else ''}, not {value!r}"
         )
     return kind(value)

@@ -1,6 +1,7 @@
 """A model as a trainable PyTorch embedding that stays on disk."""
 
 import copy
+import functools
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,17 +49,15 @@ class Embedding(torch.nn.Module):
         self._base = copy.copy((model if isinstance(model, Model) else Model(model))._open)
         self.num_embeddings, self.embedding_dim = len(self._base.vectors), self._base.vectors.width
         self._adagrad = checked("optimizer", optimizer) == "adagrad"
-        self.lr, self.eps, self.freeze, self.padding_idx = (
-            checked("lr", lr),
-            eps,
-            freeze,
-            padding_idx,
-        )
+        self.lr, self.eps, self.freeze = checked("lr", lr), eps, freeze
+        self.padding_idx = padding_idx
+        if padding_idx is not None:
+            from_end = isinstance(padding_idx, int) and padding_idx < 0
+            row = padding_idx + self.num_embeddings if from_end else padding_idx
+            self.padding_idx = int(self._base.vectors.checked_rows(row))
         (budget := Budget(memory)).require(LEAST_TO_READ, "for a table")
-        self._cache_bytes, self._folder = (
-            budget.total - WORKING_BYTES,
-            Path(scratch or self._base.store.root),
-        )
+        self._cache_bytes = budget.total - WORKING_BYTES
+        self._folder = Path(scratch or self._base.store.root)
         self._overlay: Overlay | None = None
         self._gradients: list[tuple[Array, Array]] = []
 
@@ -74,14 +73,16 @@ class Embedding(torch.nn.Module):
         fetched = torch.from_numpy(values[:, : self.embedding_dim]).to(ids.device)
         if torch.is_grad_enabled() and not self.freeze:
             hook: Any = fetched.requires_grad_().register_hook
-            hook(
-                lambda gradient: self._gradients.append(
-                    (rows, gradient.detach().cpu().numpy().copy())
-                )
-            )
-        return torch.nn.functional.embedding(
-            torch.from_numpy(places).to(ids.device).view(ids.shape), fetched
-        )
+            hook(functools.partial(self._receive, rows))
+        inside = torch.from_numpy(places).to(ids.device).view(ids.shape)
+        return torch.nn.functional.embedding(inside, fetched)
+
+    def _receive(self, rows: Array, gradient: torch.Tensor) -> None:
+        self._gradients.append((rows, gradient.detach().cpu().numpy().copy()))
+
+    def requires_grad_(self, requires_grad: bool = True) -> "Embedding":
+        self.freeze = not requires_grad
+        return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients that have not been applied."""

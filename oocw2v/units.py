@@ -2,7 +2,7 @@
 
 import re
 
-from oocw2v.errors import SettingsError
+from oocw2v.errors import OptionError
 
 MIB = 1 << 20
 _NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
@@ -13,7 +13,7 @@ def parse_size(value: str | int, flag: str) -> int:
     """Bytes from `512M`, `512MB`, `1.5g` or `2GiB`, all in powers of 1024."""
     match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])i?)?b?", str(value).strip().lower())
     if not match:
-        raise SettingsError(f"{flag} takes a size such as 512M or 1.5G, not {value!r}")
+        raise OptionError(f"{flag} takes a size such as 512M or 1.5G, not {value!r}")
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
 
 
@@ -25,7 +25,7 @@ def parse_duration(value: str | float, flag: str) -> float:
     if re.fullmatch(_NUMBER, text):
         return float(text)
     if not re.fullmatch(rf"({_NUMBER}[dhms])+", text):
-        raise SettingsError(f"{flag} takes a time such as 90s, 20m or 3h45m, not {value!r}")
+        raise OptionError(f"{flag} takes a time such as 90s, 20m or 3h45m, not {value!r}")
     return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(rf"{_NUMBER}([dhms])", text))
 
 

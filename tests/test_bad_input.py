@@ -61,4 +61,5 @@ def test_exit_codes(tmp_path):
     assert cli("train", tmp_path / "m", tmp_path / "x", *flags(), status=1).stderr.count("\n") == 1
     assert "does not exist" in cli("info", tmp_path / "m", status=1).stderr
     cli("train", tmp_path / "m", status=2)
+    cli("train", tmp_path / "m", "x", "--dim", 0, status=2)
     cli("train", tmp_path / "m", "x", "--dim", "many", status=2)

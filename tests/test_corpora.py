@@ -71,6 +71,25 @@ FILES = {
     "unnamed.csv": table([["Export"], ["n", "review", "label"], *ROWS], "|"),
     "headless.tsv": table(ROWS, "\t"),
     "bare.tsv": "id\tText\n" + "".join(f'{n}\t"{text}\n' for n, text in enumerate(TEXTS)),
+    "piped": table([HEADER, *ROWS], "\t"),
+    "set-off.csv": table([["Survey", "March 2024", "v2"], [], HEADER, *ROWS]),
+    "gappy.csv": table([["Survey", "", "March"], ["n", "review", "label"], *ROWS]),
+    "counted.csv": table([["tokens", "content", "document"], *ROWS]),
+    "spark.csv": table(
+        [HEADER, *ROWS], escapechar="\\", doublequote=False, quoting=csv.QUOTE_ALL
+    ).replace('","', '", "'),
+    "r.csv": table(
+        [HEADER[1:], *([n + 1, text, ""] for n, text, _ in ROWS)], quoting=csv.QUOTE_ALL
+    ),
+    "stray.tsv": "id\ttext\n"
+    + "".join(
+        f"{marks.get(n, n)}\t{t}\n"
+        for marks in [{0: '"Heroes', 1: '12"'}]
+        for n, t in enumerate(TEXTS)
+    ),
+    "reviews.csv": "\n".join(["review", *TEXTS]),
+    "paragraphs.json": json.dumps({"paragraphs": TEXTS}),
+    "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
     "single.csv": "\n".join(["text", *TEXTS]),
     "a.jsonl": "\n".join(json.dumps(each, ensure_ascii=False) for each in RECORDS),
     "unmarked": "\n\n".join(json.dumps({"a": {"story": text}, "b": "x"}) for text in TEXTS),
@@ -141,7 +160,7 @@ def test_parquet(tmp_path):
 @pytest.mark.parametrize(("text", "encoding"), [("café noir", "cp1252"), (TEXTS[2], "cp1251")])
 def test_an_older_encoding_is_named_not_guessed(saved, text, encoding):
     path = saved("old.txt", f"oak elm\n{text}\n".encode(encoding))
-    with pytest.raises(oocw2v.Error, match=r"old\.txt, line 2: .*--encoding"):
+    with pytest.raises(oocw2v.Error, match=rf"old\.txt, line 2: .*--encoding {encoding}"):
         read(path)
     saved("new.txt", text)
     new, _, old = read(path.parent, encoding=encoding)[0]
@@ -180,6 +199,8 @@ def test_csv_cells(saved):
         "a.csv", table([HEADER, [1, "oak\nelm", ""], [2, "", "x"], [3, "yew " * 40_000, ""]])
     )
     assert read(path)[0] == [["oak"], ["elm"], ["yew"] * 40_000]
+    long = saved("b.csv", table([["id", "review", "x"], [1, "yew, " * 40_000, "x"]]))
+    assert read(long)[0] == [["yew"] * 40_000]
     with pytest.raises(oocw2v.Error, match=r"no field 'txt'.*'id', 'text', 'label'"):
         read(path, field="txt")
     with pytest.raises(oocw2v.Error, match="'a', 'b' with --field"):
@@ -260,3 +281,11 @@ def test_arbitrary_bytes_are_read_or_refused(saved, start, scraps, name, options
         assert name in str(error)
     else:
         assert all(token for sentence in sentences for token in sentence)
+
+
+def test_side_files_and_prose_that_begins_like_json(tmp_path, saved):
+    saved("a.jsonl", '{"review": "oak elm"}\n{"review": NaN}\n{"review": NaN}')
+    saved("b.txt", '["yew", "fir"] is a list\n')
+    saved("info.json", '{"version": 1}')
+    sentences, said = read(tmp_path, field="review")
+    assert sentences == [["oak", "elm"], ["yew", "fir", "is", "a", "list"]] and "info.json" in said

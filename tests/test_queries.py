@@ -78,6 +78,12 @@ def test_evaluation_equals_gensims(tmp_path, both):
     assert 0.2 < analogy["accuracy"] == peer.evaluate_word_analogies(questions)[0]
     pairs.write_text("first,second,score\r\n" + rated.replace("\t", ","), encoding="utf-16")
     assert model.evaluate(pairs) == rating
+    rows = (line.split("\t") for line in rated.splitlines())
+    pairs.write_text(
+        "Ratings\n,a,b,score,sd\n"
+        + "".join(f'{n},{a},{b},"{c},0",1\n' for n, (a, b, c) in enumerate(rows))
+    )
+    assert model.evaluate(pairs) == rating
     pairs.write_text(f"{rated}oak\n")
     assert "line 301" in cli("evaluate", path, pairs, status=1).stderr
 

@@ -251,7 +251,7 @@ def test_a_cut_shard_is_named_and_the_generation_before_offered(tmp_path, kept_b
 def test_verify_finds_one_changed_bit_in_any_file(tmp_path, topical_path):
     store = Store(shutil.copytree(topical_path, tmp_path / "m"))
     for file in store.data.iterdir():
-        assert "whole" in upkeep.verify(store)
+        assert upkeep.verify(store) == 1
         whole = file.read_bytes()
         file.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
         with pytest.raises(oocw2v.Error, match=f"{file.name} does not match"):

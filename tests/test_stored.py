@@ -20,7 +20,7 @@ def test_a_stored_model_opens_whole(tmp_path, stored):
     assert "2 kept generations" in cli("verify", path).stdout
     assert list(counts_of(model).items()) == [("oak", 19), ("café", 9), ("elm", 9), ("fir", 7)]
     assert (vectors_of(model) == np.load(stored.with_suffix(".npy"))).all()
-    assert "1 keys added" in cli("diff", path).stdout
+    assert "1 key added" in cli("diff", path).stdout
     assert model.update(FIRST).count("oak") == 19
     assert model.update([["yew", "elm"]] * 2).count("yew") == 5
 

@@ -1,3 +1,5 @@
+import copy
+import pickle
 import shutil
 from unittest import mock
 
@@ -66,3 +68,19 @@ def test_a_commit_never_overwrites_an_update(path):
         table.commit()
     with pytest.raises(IndexError):
         table(torch.tensor([48]))
+
+
+def test_copies_are_independent_and_a_pickle_loses_nothing(path):
+    table, every = Embedding(path, lr=1, padding_idx=-1), torch.arange(48)
+    start = table(every)
+    start.sum().backward()
+    table.step()
+    best = copy.deepcopy(table).requires_grad_(False)
+    table(every).sum().backward()
+    torch.testing.assert_close(best(every), start - (every < 47)[:, None].float())
+    table.step()
+    del best
+    with pytest.raises(oocw2v.Error, match="commit"):
+        pickle.dumps(table)
+    table.commit()
+    torch.testing.assert_close(pickle.loads(pickle.dumps(table))(every[:47]), start[:47] - 2)

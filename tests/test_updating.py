@@ -64,7 +64,8 @@ def test_a_count_of_three_billion(tmp_path):
     oocw2v.train(path := tmp_path / "m", [["oak", "elm"]] * 9, **QUICK).close()
     with h5py.File(next(path.glob("data/*.h5")), "r+") as file:
         file["counts"][0] = file["index/counts"][0] = 3_000_000_000
-    model = oocw2v.open(path).update([["elm", "oak", "elm"]] * 9)
+    with mock.patch("oocw2v.training.stages.insist_on_whole"):
+        model = oocw2v.open(path).update([["elm", "oak", "elm"]] * 9)
     assert counts_of(model) == {"elm": 3_000_000_018, "oak": 18}
     assert np.isfinite(vectors_of(model)).all()
 
@@ -163,3 +164,47 @@ def test_imported_vectors_are_fine_tuned_not_wrecked(tmp_path, topical):
     assert knows_topics(model) and model.count("t0_0") > 0 and "t6_0" in model
     for key in topical:
         assert np.linalg.norm(model[key] - topical[key]) < 0.3 * np.linalg.norm(topical[key])
+
+
+def test_an_emptied_replay_store_fills_with_each_stripe_once(tmp_path, model):
+    model.update(topical_sentences(50, seed=1), replay_store=0)
+    model.update(topical_sentences(5, seed=2))
+    assert max(path.stat().st_size for path in tmp_path.glob("m/data/replay*")) < 20_000
+
+
+def test_files_of_the_users_in_the_model_are_left_alone(tmp_path, model):
+    (tmp_path / "m/data/notes").mkdir()
+    assert "oak" in model.update(text := write_text(tmp_path / "m/data/new.txt", [["oak", "elm"]]))
+    cli("clean", tmp_path / "m")
+    assert text.exists()
+
+
+def test_silent_damage_never_costs_the_whole_generation(tmp_path, model):
+    path, old = tmp_path / "m", next(tmp_path.glob("m/data/input-*"))
+    model.update(topical_sentences(50, seed=1))
+    new = (set(path.glob("data/input-*")) - {old}).pop()
+    text = write_text(tmp_path / "text", [["oak", "elm"]])
+    for shard, command in ((old, ["rollback"]), (new, ["clean"]), (new, ["update", text])):
+        shard.write_bytes((whole := shard.read_bytes())[:-8] + bytes(8))
+        assert "checksum" in cli(command[0], path, *command[1:], status=1).stderr
+        shard.write_bytes(whole)
+    assert "2 kept" in cli("verify", path).stdout
+
+
+def test_failed_replacements_keep_what_was_there(tmp_path, model, topical_text):
+    with pytest.raises(oocw2v.Error, match="diverged"):
+        oocw2v.train(
+            path := tmp_path / "m",
+            topical_text,
+            **QUICK,
+            lr=1e5,
+            overwrite=True,
+            checkpoint_every=0,
+        )
+    with pytest.raises(oocw2v.Error, match="--overwrite"):
+        oocw2v.train(path, [["a", "b"]], **QUICK)
+    with stopping_after(4):
+        model.update([["oak", "elm"]] * 9)
+    (tmp_path / "v.txt").write_text("oak 1 2\nelm 1 2\nyew 1\n")
+    cli("import", path, tmp_path / "v.txt", "--overwrite", status=1)
+    assert "2 of them new" in cli("resume", path).stderr

@@ -51,6 +51,7 @@ TEXT = "2 2\noak 1 2\nelm .5 -3e0\n"
         (b"oak\t1\t2\nelm 0,5 -3,0", OAK_ELM),
         (b"2 2\n" + binary(b"oak", 1, 2) + binary(b"elm", 0.5, -3), OAK_ELM),
         (b"2 2\n" + binary(b"oak", 1, 2) + b"\n" + binary(b"elm", 0.5, -3) + b"\n\n", OAK_ELM),
+        (b"word\t0\t1\t2\n oak\t1.0\t2.0\t3.0\n", {"oak": [1, 2, 3]}),
         (b"1 2\nred oak 1 2\n", {"red oak": [1, 2]}),
         (b"7 1 2\n007 3 4\n", {"7": [1, 2], "007": [3, 4]}),
         (b"3 2\noak 1 2\noak 9 9\nelm .5 -3\n", OAK_ELM),
@@ -68,7 +69,11 @@ def test_files_that_are_read(imported, data, expected):
         (b"3 2\noak 1 2\n", "promises 3 rows and the file has 1"),
         (b"1 2\noak 1 2\nelm 1 2\n", "promises 1 rows and the file has 2"),
         (b"900000000 300\noak" + b" 1" * 300, "900000000 rows and the file has 1"),
-        (b"2 2\n" + binary(b"oak", 1, 2) + b"elm \0\0", "ends inside row 2"),
+        (b"2 2\n" + binary(b"oak", 1, 2) + b"elm \0\0", "row 2 of the 2"),
+        (b"2 2\n" + binary(b"red oak", 1, 2) + b"\n" + binary(b"elm", 1, 2), "row 2.*a space"),
+        (b"oak, 0.1, 0.2, 0.3\n", "not commas"),
+        (b"0.1 0.2 0.3\n-0.4 0.5 0.6\n", "begin with its key"),
+        (b"ash 1.0 2.0\nfir 1.0 2.0\nelm 0.3 0.4yew 0.1 0.2\n", "line 3"),
         (b"2 3\noak 1 2 3\nelm 7\n", "line 3"),
         (b"oak 1 2\nyew 1 2\nelm 1.0 2.0 3.0\n", "line 3"),
         (b"oak 1 2\nelm nan 2\n", "line 2"),
@@ -118,10 +123,10 @@ READERS = {
     "vec": by_gensim,
     "bin": lambda path: by_gensim(path, binary=True),
     "glove": lambda path: by_gensim(path, no_header=True),
-    "npy": lambda path: (lines(path.with_suffix(".keys.txt")), np.load(path)),
+    "npy": lambda path: (lines(path.with_name(f"{path.name}.keys.txt")), np.load(path)),
     "h5": by_h5py,
     "safetensors": lambda path: (
-        lines(path.with_suffix(".keys.txt")),
+        lines(path.with_name(f"{path.name}.keys.txt")),
         safetensors.numpy.load_file(path)["vectors"],
     ),
     "projector": lambda path: (
@@ -175,3 +180,11 @@ def test_a_failed_export_leaves_the_old_file(tmp_path, topical_path, name, limit
 
     assert "too large" in cli("export", topical_path, out, status=1, preexec_fn=restrict).stderr
     assert list(tmp_path.iterdir()) == [out] and out.read_text() == "old"
+
+
+def test_a_list_of_keys_as_programs_save_it(tmp_path, topical_path):
+    (keys := tmp_path / "keys").write_text('t1_1 \r\nt0_0\t9\r\n"t2_2"\r\noak', encoding="utf-16")
+    done = cli("export", topical_path, "-", "--keys", keys)
+    assert done.stdout.split()[2::9] == ["t1_1", "t0_0", "t2_2"] and "'oak'" in done.stderr
+    keys.write_text("oak")
+    assert "no line" in cli("export", topical_path, "-", "--keys", keys, status=1).stderr

@@ -17,6 +17,13 @@ RINGS_BYTES = 32 << 20  # for windows too wide for shared memory
 LOCAL_BYTES = 16 << 10  # for a lane's part of a window's output rows
 
 
+def _nothing(task: Task) -> Page:
+    ids, floats = np.zeros((0, 2), np.int32), np.zeros(0, np.float32)
+    if task.method == "glove":
+        return Cells(ids, floats, 1, floats)
+    return Windows(ids, ids, 0, ids, 1, np.zeros(0, np.uint32), floats, floats)
+
+
 class CupySession:
     def __init__(self, cupy: Any, task: Task) -> None:
         if task.method != "glove" and (1 + task.negative) * task.dim // 4 > LOCAL_BYTES:
@@ -39,6 +46,7 @@ class CupySession:
                 name: work.zeros(4 * n * width) for name, (n, width) in task.shapes.items()
             }
             self._holders = {name: work.zeros(4 * n) for name, (n, _) in task.shapes.items()}
+        self.train(_nothing(task))  # the driver reserves local memory at the first launch
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -104,13 +112,13 @@ class CupySession:
 
     def _cells(self, page: Cells, most: int) -> tuple[int, list[Any]]:
         arrays = self._arrays(page, "pairs", "goals", "rates")
-        warps = min(most, -(-len(page.pairs) // sources.RUN))
+        warps = min(most, 1 + len(page.pairs) // sources.RUN)
         return warps, [*self._table("glove", page), *arrays, len(page.pairs), page.stripe]
 
     def _windows(self, page: Windows, most: int) -> tuple[int, list[Any]]:
         (blocks, length), ring = page.contexts.shape, sources.ring_bytes(self._task)
         ring = 0 if ring <= sources.SHARED_BYTES else ring
-        warps = min(most, blocks, max(1, RINGS_BYTES // max(1, ring)))
+        warps = max(1, min(most, blocks, RINGS_BYTES // max(1, ring)))
         (contexts,) = self._arrays(page, "contexts")
         same = page.centres is page.contexts  # as when every row is on the card
         return warps, [

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from oocw2v.cli import querying, running, upkeep
-from oocw2v.errors import Error
+from oocw2v.errors import Error, OptionError
 
 app = typer.Typer(
     name="oocw2v",
@@ -56,6 +56,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError) as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(f"error: {error}")
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, OptionError) else 1)
     except MemoryError:
         sys.exit("error: the machine ran out of memory; run it again with a lower --memory")

@@ -1,5 +1,6 @@
 """The commands that read a model."""
 
+import csv
 import json
 import sys
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from oocw2v.query.evaluation import LIMIT
 from oocw2v.report.page import write_report
 from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.text import decoding
 
 app = typer.Typer()
 _ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
@@ -98,7 +100,7 @@ def export(
     Example: oocw2v export news.model vectors.bin
     """
     with Model(model, memory=memory) as opened:
-        wanted = _lines(keys) if keys else None
+        wanted = _keys_in(keys, opened) if keys else None
         missing = opened.export(out, format, limit=limit, keys=wanted, dtype=dtype, escape=escape)
     if missing:
         shown = ", ".join(map(repr, missing[:10])) + ", ..." * (len(missing) > 10)
@@ -106,7 +108,10 @@ def export(
             f"warning: left out {len(missing):,} missing from the model: {shown}", file=sys.stderr
         )
     if as_json:
-        print(json.dumps({"path": str(out), "missing": missing}))
+        print(
+            json.dumps({"path": str(out), "missing": missing}),
+            file=sys.stderr if str(out) == "-" else None,
+        )
 
 
 @app.command()
@@ -147,11 +152,13 @@ def report(
         print(json.dumps({"path": str(out)}))
 
 
-def _lines(path: Path) -> Iterator[str]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield from filter(None, (line.rstrip("\n") for line in file))
-    except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"cannot read the keys in {path} ({error}); give UTF-8, one a line"
-        ) from None
+def _keys_in(path: Path, model: Model) -> Iterator[str]:
+    """Each line as it is; or if that is no key, its first cell, as in the output of `vocab`."""
+    found = False
+    for _, line in decoding.short_lines(str(path)):
+        cell = next(csv.reader([line.strip().split("\t")[0]]), [""])[0].strip()
+        key = cell if line not in model and cell in model else line
+        found = found or key in model
+        yield key
+    if not found:
+        raise InputError(f"no line of {path} is a key of the model; give one key to a line")

@@ -23,10 +23,6 @@ def _store(model: ModelPath, memory: str | None) -> Store:
     return Store(model)
 
 
-def _say(lines: list[str], as_json: bool) -> None:
-    print(json.dumps({"done": lines}) if as_json else "\n".join(lines))
-
-
 @app.command()
 def info(model: ModelPath, memory: Memory = None, as_json: Json = False) -> None:
     """Show a model's settings, size, state and history.
@@ -43,7 +39,9 @@ def verify(model: ModelPath, memory: Memory = None, as_json: Json = False) -> No
 
     Example: oocw2v verify news.model
     """
-    _say([upkeep.verify(_store(model, memory))], as_json)
+    checked = upkeep.verify(_store(model, memory))
+    whole = f"{model} is whole: {wording.counted(checked, 'kept generation')} checked"
+    print(json.dumps({"whole": True, "generations": checked}) if as_json else whole)
 
 
 @app.command()
@@ -59,7 +57,9 @@ def clean(
 
     Example: oocw2v clean news.model
     """
-    _say(upkeep.clean(_store(model, memory), unfinished=unfinished), as_json)
+    dropped, freed = upkeep.clean(_store(model, memory), unfinished=unfinished)
+    facts = {"dropped": dropped, "freed_bytes": freed}
+    print(json.dumps(facts) if as_json else wording.cleaning(dropped, freed))
 
 
 @app.command()

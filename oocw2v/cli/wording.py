@@ -10,10 +10,21 @@ def _aligned(rows: list[tuple[str, str]]) -> list[str]:
     return [f"  {label:<17}{value}" for label, value in rows]
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def cleaning(dropped: list[str], freed: int) -> str:
+    if not dropped and not freed:
+        return "nothing to drop; an unfinished run goes only with --unfinished"
+    return "\n".join([*(f"dropped the {what}" for what in dropped), f"freed {show_size(freed)}"])
+
+
 def summary(model: Path, facts: dict[str, Any]) -> str:
     """Accounts for every token of the run that has just ended."""
     run = facts["history"][-1]
-    passes = f"in {len(run['losses'])} epoch{'s' * (len(run['losses']) != 1)}"
+    passes = f"in {counted(len(run['losses']), 'epoch')}"
+    pages = counted(facts["pages"], "page")
     rows = [
         ("tokens read", f"{run['tokens']:,}, of {run['distinct']:,} keys seen in all"),
         ("under min_count", f"{run['under_min_count']:,}"),
@@ -24,7 +35,7 @@ def summary(model: Path, facts: dict[str, Any]) -> str:
         ("peak memory", show_size(facts["peak_rss_bytes"])),
         (
             "time",
-            f"{show_duration(facts['seconds'])} on {facts['backend']}, {facts['pages']:,} pages",
+            f"{show_duration(facts['seconds'])} on {facts['backend']}, {pages}",
         ),
     ]
     if run["settings"]["max_vocab"]:
@@ -62,7 +73,7 @@ def information(model: Path, facts: dict[str, Any]) -> str:
 
 
 def difference(facts: dict[str, Any]) -> str:
-    lines = [f"{facts['added']:,} keys added"]
+    lines = [f"{counted(facts['added'], 'key')} added"]
     for each in facts["added_keys"]:
         lines.append(f"  {each['key']} (count {each['count']:,}): {', '.join(each['after'])}")
     lines.append(
@@ -113,7 +124,7 @@ def plan(facts: dict[str, Any]) -> str:
         ("written in all", show_size(facts["bytes_written"])),
         ("time", f"{show_duration(facts['seconds'])} on {facts['backend']}"),
     ]
-    files = f"{show_size(facts['bytes'])} in {facts['files']:,} file{'s' * (facts['files'] != 1)}"
+    files = f"{show_size(facts['bytes'])} in {counted(facts['files'], 'file')}"
     return "\n".join(
         [
             f"Estimates from {100 * facts['sampled']:.3g}% of {files}",

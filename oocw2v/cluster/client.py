@@ -216,7 +216,7 @@ class Cluster:
                     (*next(turns), shards, {n: parts[n] for n in stale[first :: len(workers)]})
                 )
         # No checkpoint meanwhile: it would sweep away the shards that are being written.
-        merged = self._results(worker.merge, jobs, journal.poll)
+        merged = self._results(worker.merge, jobs, lambda: None)
         for shards in tables.values():
             old = shards.stored.record["shards"]
             records = dict(enumerate(old))

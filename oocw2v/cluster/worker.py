@@ -18,7 +18,7 @@ from oocw2v.arrays import Array, spans
 from oocw2v.backend import Tally
 from oocw2v.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.cluster import changes
-from oocw2v.disk import BUFFER, DiskArray
+from oocw2v.disk import BUFFER, DiskArray, writing
 from oocw2v.errors import ClusterError
 from oocw2v.journal import Control, Journal, State
 from oocw2v.paging.feed import Feed
@@ -66,6 +66,9 @@ def check(order: Order) -> str:
             f"a worker has another version of oocw2v ({fingerprint()}, not {order.fingerprint}); "
             "install the same one everywhere, and restart the workers"
         )
+    if scratch := order.resources.scratch:
+        with writing(scratch):
+            scratch.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(OSError, ValueError):
         if json.loads((order.root / "work/checkpoint.json").read_bytes())["run"] == order.run:
             return _machine(order).backend_name

@@ -25,6 +25,8 @@ def prepare(
         index = merger.index._replace(rows=work.array("merge-rows", "<i4"))
         keys, counts = work.array("merge-row-keys", "u1"), work.array("merge-row-counts", "<i8")
 
+        journal.stage("merged", lambda: None)  # a stop during admission drops what is unsaved
+
         def admit() -> int:
             if earlier:
                 keys.extend(earlier.keys.blob)

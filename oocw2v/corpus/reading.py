@@ -74,6 +74,9 @@ class Reader:
         said = notes.lines() + [
             f"tokens over {LONGEST_TOKEN:,} bytes skipped: {too_long:,}"
         ] * bool(too_long)
+        digests = (digests := self.ledger.read()["digest"])[digests != ledger.NO_TEXT]
+        if copies := len(digests) - len(np.unique(digests)):
+            said.append(f"files with the same text as another, and counted again: {copies:,}")
         for line in said:
             self._journal.progress.warn(line)
         return {

@@ -34,6 +34,8 @@ class Batches:
         makers = self._make_pass(self._epoch)
         data: Any = sys.modules.get("torch.utils.data")
         if data and (worker := data.get_worker_info()):
+            if not self._repeatable:
+                raise InputError("workers cannot share a generator; give a list or a path")
             makers = itertools.islice(makers, worker.id, None, worker.num_workers)
         batches = (make() for make in makers)
         yield from _ahead(batches, self._prefetch) if self._prefetch else batches

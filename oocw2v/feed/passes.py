@@ -41,7 +41,16 @@ class Reading:
         return Corpus(self._corpus, settings, function)
 
     def rows(self, *, whole_texts: bool) -> Iterator[Ids]:
-        yield from rows.as_rows(self.model.vocabulary, corpus := self._opened(whole_texts))
+        corpus, unknown, known = self._opened(whole_texts), 0, 0
+        for chunk in rows.as_rows(self.model.vocabulary, corpus):
+            unknown += int(np.count_nonzero(chunk == rows.UNKNOWN))
+            known += int(np.count_nonzero(chunk >= 0))
+            yield chunk
+        if unknown > known:
+            share = unknown / (unknown + known)
+            Progress().warn(
+                f"{share:.0%} of the tokens are not in the model; token lists are taken verbatim"
+            )
         for line in corpus.notes.lines():
             Progress().warn(line)
 

@@ -78,4 +78,9 @@ def _padded(table: Table, texts: list[Text]) -> Batch:
     found[distinct == UNKNOWN] = 0
     vectors = np.zeros((len(rows), lengths.max(), table.width), np.float32)
     vectors[np.arange(lengths.max()) < lengths[:, None]] = found[places]
-    return vectors, lengths, *map(np.array, labels)
+    try:
+        return vectors, lengths, *map(np.array, labels)
+    except ValueError:
+        raise InputError(
+            "labels must all have one shape; pass numbers to look them up by"
+        ) from None

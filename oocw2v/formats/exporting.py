@@ -33,6 +33,8 @@ def export(
     dtype: str,
     escape: bool,
 ) -> None:
+    if path.suffix in (".gz", ".bz2", ".xz", ".zst", ".zip"):
+        raise SettingsError(f"exports are not compressed; instead of {path}, pipe `export MODEL -`")
     name = (format or path.suffix or "txt" * (str(path) == "-")).lower().removeprefix(".")
     name = {"hdf5": "h5", "word2vec": "txt"}.get(name, name)
     if name not in WRITERS:

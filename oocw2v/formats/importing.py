@@ -1,9 +1,11 @@
 """Make a model from a vector file, in a fixed amount of memory."""
 
 import contextlib
+import copy
 import dataclasses
 import itertools
 import secrets
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
@@ -50,23 +52,24 @@ def import_vectors(
             raise SettingsError(
                 f"{store.path} holds a model; choose another directory, or --overwrite"
             )
+        # Apart from any unfinished run, which goes only if the import succeeds.
+        (staging := copy.copy(store)).work = store.work / "import"
+        # An import is quick to repeat, so its journal never comes due.
+        resources = dataclasses.replace(Resources.chosen({}), checkpoint_every=np.inf)
         try:
             files = containers.members(str(path), raw)
             file = VectorFile(next(files, None) or _no_file(path), format)
-            store.drop_checkpoint()
-            # An import is quick to repeat, so its journal never comes due.
-            resources = dataclasses.replace(Resources.chosen({}), checkpoint_every=np.inf)
-            journal = Journal(store, {}, resources, control)
-            try:
+            with contextlib.closing((journal := Journal(staging, {}, resources, control)).work):
                 generation = _Import(journal, file).run(limit, tokenizer)
-                if not limit and (other := next(files, None)):
-                    raise InputError(f"{path} also holds {other.name}; unpack the file to import")
-                store.publish(secrets.token_hex(8), generation)
-            finally:
-                journal.work.close()
-                store.drop_checkpoint()
+            if not limit and (other := next(files, None)):
+                raise InputError(f"{path} also holds {other.name}; unpack the file to import")
+            store.publish(secrets.token_hex(8), generation)
         finally:
+            shutil.rmtree(staging.work, ignore_errors=True)
             with contextlib.suppress(Error):
+                if not store.checkpoint():
+                    store.drop_checkpoint()
+                store.abandon_unsaved()
                 store.remove_if_empty()
 
 

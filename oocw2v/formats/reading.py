@@ -47,6 +47,7 @@ class VectorFile:
             head = head.decode(self._encoding, "ignore").encode()
         header = _HEADER.match(head) if format != "glove" else None
         self.promised = int(header[1]) if header else None
+        self._titled = bool(header)  # the first line is no vector
         self._header_bytes = header.end() if header else 0
         body = head[self._header_bytes :]
         lines = [line for line in body.splitlines() if line.strip()][:200]
@@ -64,8 +65,21 @@ class VectorFile:
         self._binary = format == "bin" or bool(
             header and not format and not like_text and _not_text(body)
         )
+        if not header:
+            self._check_rows(lines)
         if self._binary and not header:
             raise InputError(f"{self.name}, line 1: word2vec binary begins with `ROWS DIM`")
+
+    def _check_rows(self, lines: list[bytes]) -> None:
+        """Tables of other kinds could pass for vectors without a header."""
+        keys, values = zip(*((line.split()[0], line.split()[1:]) for line in lines), strict=True)
+        if all(len(rest) > 1 and rest[0].endswith(b",") for rest in values):
+            raise InputError(f"{self.name}, line 1: values must be separated by spaces, not commas")
+        if len(keys) > 1 and all(_NUMBER.fullmatch(key) and b"." in key for key in keys):
+            raise InputError(f"{self.name}, line 1: each line must begin with its key, not a value")
+        self._titled = (
+            values[0] == [b"%d" % n for n in range(max(3, self.dim))] and b"." in lines[-1]
+        )
 
     def rows(self, limit: int | None) -> Iterator[Row]:
         count = 0
@@ -94,17 +108,15 @@ class VectorFile:
             if len(buffer) - at < LONGEST_TOKEN + size + 4:
                 buffer, at = buffer[at:] + self._file.read(1 << 20), 0
             space = buffer.find(b" ", at, at + LONGEST_TOKEN + 4)
-            if space < 0 or space + 1 + size > len(buffer):
-                if len(buffer) - at > LONGEST_TOKEN + size + 3:
-                    raise InputError(
-                        f"{self.name}, row {number}: no key; is the header's dim right?"
-                    )
-                if buffer[at:].strip():
-                    raise InputError(
-                        f"{self._miscounted(number - 1)} (it ends inside row {number})"
-                    )
+            key = buffer[at:space].lstrip(b"\r\n")
+            if space < 0 and not buffer[at:].strip():
                 return
-            key, at = buffer[at:space].lstrip(b"\r\n"), space + 1 + size
+            if space < 0 or space + 1 + size > len(buffer) or re.search(rb"[\0\n]", key):
+                raise InputError(
+                    f"{self.name}, row {number} of the {self.promised} in the header is not whole. "
+                    "The file is cut short, its dim is wrong, or a key has a space"
+                )
+            at = space + 1 + size
             yield f"row {number}", key or b" ", np.frombuffer(buffer, "<f4", self.dim, space + 1)
 
     def _text_rows(self) -> Iterator[Row]:
@@ -113,7 +125,7 @@ class VectorFile:
         encoding = self._encoding if wide else "latin-1"
         text = io.TextIOWrapper(self._file, encoding, "replace")
         text.read(3 * (self._encoding == "utf-8-sig"))
-        skip = self.promised is not None
+        skip = self._titled
         for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):
             if len(line) == LONGEST_LINE:
                 raise InputError(f"{self.name}, line {number}: too long for a row of vectors")
@@ -127,14 +139,17 @@ class VectorFile:
         if len(fields) == self.dim and line.startswith(b"  "):
             fields.insert(0, b" ")  # the key is a space
         key, *values = fields
-        words = key.split()
+        key, words = key.lstrip(b" \t") or key, key.split()
+        joined = sum(bool(re.match(rb"[-+]?\d+\.\d", word)) for word in words[1:]) >= max(
+            2, self.dim
+        )
         # A key may hold spaces, but not end in something that is written like the values.
         surplus = (
             len(words) > 1
             and _NUMBER.fullmatch(words[-1])
             and (not words[-1].isdigit() or not re.search(rb"[.,]", b"".join(values)))
         )
-        if len(values) == self.dim and not surplus:
+        if len(values) == self.dim and not surplus and not joined:
             for spelt in (values, (value.replace(b",", b".") for value in values)):
                 with contextlib.suppress(ValueError), np.errstate(over="ignore"):
                     return key, np.fromiter(map(float, spelt), np.float32, self.dim)

@@ -35,7 +35,7 @@ def _needs_a_name(path: Path) -> None:
 
 def _write_array(path: Path, header: bytes, selection: Selection, escape: bool) -> None:
     _needs_a_name(path)
-    with created(path.with_suffix(".keys.txt")) as keys, created(path) as file:
+    with created(Path(f"{path}.keys.txt")) as keys, created(path) as file:
         _write_keys(keys, selection, escape)
         keys.flush()  # a full disk must show before either file takes its place
         file.write(header)

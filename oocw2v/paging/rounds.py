@@ -1,5 +1,6 @@
 """A round on disk: deal rows from the shards, pass the pages, and gather the rows home."""
 
+import secrets
 import shutil
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -26,8 +27,11 @@ def new_round(journal: Journal, start: int, stripes: int, rows: Mapping[str, int
     scratch = journal.resources.scratch
     if scratch:
         journal.state["scratch"] = str(scratch := scratch_folder(scratch, journal.state["run"]))
+    for abandoned in Path(scratch or journal.store.work).glob("round-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
     return {
-        "folder": str(Path(scratch or "", f"round-{start}")),  # if relative, inside work/
+        # If relative, inside work/. Unique, as another node may hold an abandoned round's files.
+        "folder": str(Path(scratch or "", f"round-{secrets.token_hex(4)}")),
         "start": start,
         "page_stripes": stripes,
         "page_rows": dict(rows),

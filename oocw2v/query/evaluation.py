@@ -1,9 +1,10 @@
 """Word-similarity and analogy sets, scored as gensim scores them."""
 
 import contextlib
+import csv
 import itertools
 import math
-import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,8 +14,7 @@ from oocw2v.arrays import Array
 from oocw2v.errors import InputError
 from oocw2v.query.search import Searcher, unit
 from oocw2v.store.snapshot import Snapshot
-from oocw2v.text import containers, decoding
-from oocw2v.text.notes import Notes
+from oocw2v.text import decoding
 from oocw2v.text.rules import spell
 
 LIMIT = 300_000  # rows that count as known
@@ -24,28 +24,50 @@ def _fold(word: str) -> str:
     return word.upper() if word.isascii() else spell(word, "words").upper()
 
 
-def _lines(path: str) -> list[tuple[int, str]]:
-    with containers.open_binary(path) as raw:
-        text = b"".join(
-            block
-            for member in containers.members(path, raw)
-            for block in decoding.decoded(member, decoding.encoding_of(member, None), Notes())
-        )
-    numbered = enumerate((line.decode().strip() for line in text.splitlines()), 1)
-    return [(number, line) for number, line in numbered if line.strip(",;") and line[0] != "#"]
+Lines = list[tuple[int, list[str]]]  # each line's number and cells
 
 
-def _cells(line: str) -> list[str]:
-    separator = next((each for each in "\t;," if line.count(each) >= 2), None)
-    return [cell.strip().strip('"') for cell in line.split(separator) if cell.strip()]
+def _table(path: str) -> Lines:
+    lines = [
+        (n, line) for n, line in decoding.short_lines(path) if line.strip(" ,;\t")[:1] not in "#"
+    ]
+    many = (
+        each for each in "\t;," if 2 * sum(line.count(each) >= 2 for _, line in lines) >= len(lines)
+    )
+    separator = next(many, None)
+    try:
+        split = [
+            (n, next(csv.reader([line], delimiter=separator)) if separator else line.split())
+            for n, line in lines
+        ]
+    except csv.Error as error:
+        raise InputError(f"{path} is no similarity or analogy set ({error})") from None
+    return [(number, [cell.strip() for cell in cells]) for number, cells in split]
 
 
-def _rating(cells: list[str]) -> float | None:
-    for cell in cells[2:]:
-        with contextlib.suppress(ValueError):
-            if re.search(r"\d", cell) and math.isfinite(rating := float(cell.replace(",", "."))):
-                return rating
+def _number(cells: list[str], column: int) -> float | None:
+    with contextlib.suppress(ValueError, IndexError):
+        if math.isfinite(value := float(cells[column].replace(",", "."))):
+            return value
     return None
+
+
+def _columns(lines: Lines) -> tuple[int, int, int] | None:
+    """Of the two words and the rating, if the lines have such."""
+    width = Counter(len(cells) for _, cells in lines).most_common(1)[0][0] if lines else 0
+    numbers = [
+        c
+        for c in range(width)
+        if 2 * sum(_number(cells, c) is not None for _, cells in lines) >= len(lines)
+    ]
+    words = [column for column in range(width) if column not in numbers]
+    if len(words) < 2:
+        return (0, 1, 2) if width == 3 and 2 in numbers else None  # the keys are IDs
+    return (
+        (words[0], words[1], next((c for c in numbers if c > words[1]), numbers[-1]))
+        if numbers
+        else None
+    )
 
 
 def _rows_of(model: Snapshot, words: Iterable[str], limit: int) -> dict[str, list[int]]:
@@ -59,13 +81,11 @@ def _rows_of(model: Snapshot, words: Iterable[str], limit: int) -> dict[str, lis
 
 
 def evaluate(model: Snapshot, searcher: Searcher, path: str, limit: int) -> dict[str, Any]:
-    lines = _lines(path)
-    cells = [_cells(line) for _, line in lines]
-    unrated = sum(len(each) == 4 and _rating(each) is None for each in cells)
-    if any(line[0] == ":" for _, line in lines) or unrated > len(lines) / 2:
-        known, total, scores = _analogies(model, searcher, path, lines, limit)
+    lines = _table(path)
+    if not any(cells[0][:1] == ":" for _, cells in lines) and (columns := _columns(lines)):
+        known, total, scores = _similarities(model, path, lines, columns, limit)
     else:
-        known, total, scores = _similarities(model, path, lines, limit)
+        known, total, scores = _analogies(model, searcher, path, lines, limit)
     if not total:
         raise InputError(
             f"{path} holds no questions: lines of two words and a rating, or four words"
@@ -85,16 +105,14 @@ def _correlation(first: Array, second: Array) -> float | None:
 
 
 def _similarities(
-    model: Snapshot, path: str, lines: list[tuple[int, str]], limit: int
+    model: Snapshot, path: str, lines: Lines, columns: tuple[int, int, int], limit: int
 ) -> tuple[int, int, dict[str, Any]]:
     pairs = []
-    for place, (number, line) in enumerate(lines):
-        if (rating := _rating(cells := _cells(line))) is not None:
-            pairs.append((_fold(cells[0]), _fold(cells[1]), rating))
-        elif place:  # the first may be a header
-            raise InputError(
-                f"{path}, line {number}: expected two words and a rating, not {line[:60]!r}"
-            )
+    for number, cells in lines:
+        if len(cells) > max(columns) and (rating := _number(cells, columns[2])) is not None:
+            pairs.append((_fold(cells[columns[0]]), _fold(cells[columns[1]]), rating))
+        elif pairs:  # titles and a header may come first
+            raise InputError(f"{path}, line {number}: expected two words and a rating; mend it")
     rows = _rows_of(model, (word for pair in pairs for word in pair[:2]), limit)
     known = [(rows[a][0], rows[b][0], rating) for a, b, rating in pairs if a in rows and b in rows]
     left, right, ratings = np.array(known).reshape(-1, 3).T
@@ -108,16 +126,19 @@ def _similarities(
 
 
 def _analogies(
-    model: Snapshot, searcher: Searcher, path: str, lines: list[tuple[int, str]], limit: int
+    model: Snapshot, searcher: Searcher, path: str, lines: Lines, limit: int
 ) -> tuple[int, int, dict[str, Any]]:
     questions, section = [], ""
-    for number, line in lines:
-        if line[0] == ":":
-            section = line[1:].strip()
-        elif len(words := _cells(line)) == 4:
+    for number, cells in lines:
+        if (words := [*filter(None, cells)])[:1] and words[0][0] == ":":
+            section = " ".join(words)[1:].strip()
+        elif len(words) == 4:
             questions.append((section, [*map(_fold, words)]))
         else:
-            raise InputError(f"{path}, line {number}: expected four words, not {line[:60]!r}")
+            raise InputError(
+                f"{path}, line {number}: expected four words, or in a similarity set, two words "
+                "and a rating"
+            )
     rows = _rows_of(model, (word for _, words in questions for word in words), limit)
     known = [(section, words) for section, words in questions if rows.keys() >= set(words)]
     sections: dict[str, list[bool]] = {}

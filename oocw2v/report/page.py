@@ -140,6 +140,8 @@ SECTIONS = {
 
 def write_report(model: Snapshot, path: Path) -> None:
     refuse_inside(model.store.root, path)
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path} exists and is not a web page; name a .html file to write")
     name, sections = text(model.store.root.name), ((t, make(model)) for t, make in SECTIONS.items())
     page = f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -11,15 +12,20 @@ from typing import IO, Any
 
 from oocw2v import system
 from oocw2v.disk import sync, write_json, writing
-from oocw2v.errors import NotFoundError, StoreError
+from oocw2v.errors import InputTypeError, NotFoundError, StoreError
 from oocw2v.store.records import Generation, files_in
 
 FORMAT = 1
 KEPT_GENERATIONS = 2
+_OURS = re.compile(r"([\w-]+-)?[0-9a-f]{16}\.(npy|h5|json|json\.tmp)")  # nothing else is deleted
 
 
 class Store:
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise InputTypeError(
+                f"the model's directory comes first, then the corpus; not a {type(path).__name__}"
+            )
         self.path = Path(path).expanduser()
         self.root = root = self.path.absolute()  # the caller may change directory later
         self._manifest = root / "manifest.json"
@@ -70,7 +76,10 @@ class Store:
                     return path.name, lock
                 lock.close()
             if names == self.generations():  # else a writer has just replaced it
-                raise StoreError(f"{self.path} is damaged: {path} is missing")
+                cure = "; if a sync does not bring it, `oocw2v rollback`" * (
+                    names[1:] == [path.name]
+                )
+                raise StoreError(f"{self.path} is damaged: {path} is missing{cure}")
 
     def _why_no_generation(self, kept: int) -> str:
         if kept:
@@ -81,7 +90,7 @@ class Store:
 
     def checkpoint(self) -> dict[str, Any] | None:
         with contextlib.suppress(NotFoundError):
-            state = _read_json(self._checkpoint)
+            state = _read_json(self._checkpoint, "Drop the run with `oocw2v clean --unfinished`")
             # A kill between publishing and tidying leaves the checkpoint of a finished run.
             if f"{state.get('run')}.json" not in self.generations():
                 return state
@@ -181,18 +190,21 @@ class Store:
         """Delete the files that no kept generation, reader or checkpoint needs."""
         kept = self.generations()
         for path in self._generations.iterdir():
-            if path.name not in kept:
+            if path.name not in kept and _OURS.fullmatch(path.name):
                 with path.open("r+b") as file:
                     if system.try_lock(file.fileno(), shared=False):
                         path.unlink()
         try:
-            names = {*kept, *(path.name for path in self._generations.glob("*.json"))}
+            names = {
+                *kept,
+                *filter(_OURS.fullmatch, (p.name for p in self._generations.glob("*.json"))),
+            }
             users = [self.checkpoint(), *map(self.generation, names)]
         except (StoreError, NotFoundError):
             return  # what a damaged generation needs is unknown, and it may yet be mended
         needed = {record["file"] for record in files_in(users)}
         for path in self.data.iterdir():
-            if path.name not in needed:
+            if path.name not in needed and _OURS.fullmatch(path.name):
                 path.unlink(missing_ok=True)
 
     def _sync_data(self) -> None:
@@ -204,7 +216,7 @@ class Store:
         write_json(self._manifest, {"oocw2v_format": FORMAT, "generations": names})
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path, cure: str = "Restore it from a copy") -> dict[str, Any]:
     try:
         value = json.loads(path.read_bytes())
     except FileNotFoundError:
@@ -214,5 +226,5 @@ def _read_json(path: Path) -> dict[str, Any]:
     except ValueError:
         value = None
     if not isinstance(value, dict):
-        raise StoreError(f"{path} is damaged: it is not whole JSON. Restore it from a copy")
+        raise StoreError(f"{path} is damaged: it is not whole JSON. {cure}")
     return value

@@ -14,6 +14,11 @@ from oocw2v.store.records import timestamp
 from oocw2v.store.snapshot import Snapshot
 
 
+def _nameless(folder: Path, dtype: np.dtype[Any]) -> DiskArray:
+    with writing(folder), tempfile.NamedTemporaryFile(dir=folder, prefix="overlay-") as file:
+        return DiskArray(Path(file.name), dtype, write=True)
+
+
 class Overlay:
     """A row here is its vector, then `extra` floats for the optimiser, which start at zero.
 
@@ -28,8 +33,22 @@ class Overlay:
         self._cache, self._tags = np.zeros(slots, dtype), np.full(slots, -1, np.int64)
         self._on_disk = np.zeros(rows // 8 + 1, np.uint8)  # a bit for each row
         self._changed = np.zeros(len(base.vectors.record["shards"]), bool)
-        with writing(folder), tempfile.NamedTemporaryFile(dir=folder, prefix="overlay-") as file:
-            self._file = DiskArray(Path(file.name), dtype, write=True)
+        self._folder, self._file = folder, _nameless(folder, dtype)
+
+    def __deepcopy__(self, _: object) -> "Overlay":
+        twin = object.__new__(Overlay)
+        vars(twin).update(
+            {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in vars(self).items()}
+        )
+        twin._file = _nameless(self._folder, self._file.dtype)
+        for byte in np.flatnonzero(self._on_disk).tolist():
+            twin._file.write(8 * byte, self._file.read(8 * byte, 8 * byte + 8))
+        return twin
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        if self._changed.any():
+            raise StoreError("the table has changes that a pickle cannot hold; commit() them first")
+        return type(None), ()
 
     def read(self, rows: Array) -> Floats:
         out, slots = np.zeros(len(rows), self._file.dtype), rows % len(self._tags)

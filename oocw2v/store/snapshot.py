@@ -29,6 +29,11 @@ def advice(store: Store, name: str) -> str:
     return f"{wait}; otherwise restore it from a copy"
 
 
+def insist_on_whole(store: Store, name: str, *, thorough: bool = True) -> None:
+    if found := problems(store, name, thorough=thorough):
+        raise StoreError(f"{store.path} is damaged: {found[0]}. {advice(store, name)}")
+
+
 class Snapshot:
     """Writers may publish and clean meanwhile; its files stay until it is closed."""
 
@@ -36,9 +41,11 @@ class Snapshot:
         self.store = store
         self.name, lock = store.pin(which)
         self._unlock = weakref.finalize(self, lock.close)
-        if found := problems(store, self.name):
+        try:
+            insist_on_whole(store, self.name, thorough=False)
+        except StoreError:
             self._unlock()
-            raise StoreError(f"{store.path} is damaged: {found[0]}. {advice(store, self.name)}")
+            raise
         self.generation = store.generation(self.name)
         self.settings = Settings(**self.generation["settings"])
         self.vectors = Table(store, self.generation["tables"][self.generation["vectors"]])

@@ -41,7 +41,10 @@ class Table:
         return self.rows
 
     def checked_rows(self, rows: ArrayLike) -> Array:
-        numbers = np.asarray(rows)
+        try:
+            numbers = np.asarray(rows)
+        except ValueError:
+            raise InputTypeError("lists of row numbers must be of one length; pad them") from None
         if numbers.size and numbers.dtype.kind not in "iu":
             raise InputTypeError(
                 f"row numbers are integers, not {rows!r:.40}; for keys use model.lookup([...])"

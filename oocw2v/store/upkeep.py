@@ -4,12 +4,14 @@ from oocw2v.errors import NotFoundError, StoreError
 from oocw2v.store import files
 from oocw2v.store.directory import Store
 from oocw2v.store.records import files_in
-from oocw2v.store.snapshot import advice, problems
-from oocw2v.units import show_size
+from oocw2v.store.snapshot import advice, insist_on_whole, problems
 
 
-def verify(store: Store) -> str:
-    """Read every file of the kept generations and of the checkpoint against its checksum."""
+def verify(store: Store) -> int:
+    """Read every file of the kept generations and of the checkpoint against its checksum.
+
+    Returns the number of generations.
+    """
     names, state = store.generations(), store.checkpoint()
     for back in range(len(names)):
         name, lock = store.pin(back)
@@ -26,30 +28,27 @@ def verify(store: Store) -> str:
             raise StoreError(
                 f"the unfinished run is damaged: {found_one}. `oocw2v clean --unfinished` drops it"
             )
-    return f"{store.path} is whole: {len(names)} kept generation{'s' * (len(names) != 1)} checked"
+    return len(names)
 
 
 def _size(store: Store) -> int:
     return sum(path.stat().st_size for path in store.path.rglob("*") if path.is_file())
 
 
-def clean(store: Store, *, unfinished: bool) -> list[str]:
-    """Drop the previous generation, or else the unfinished run. Says what it did, in lines."""
+def clean(store: Store, *, unfinished: bool) -> tuple[list[str], int]:
+    """Drop the previous generation, or else the unfinished run. Returns what went, and its size."""
     with store.writer():
-        before, names, said = _size(store), store.generations(), []
-        if names and not unfinished and (found := problems(store, names[-1])):
-            raise StoreError(f"{store.path} is damaged: {found[0]}. {advice(store, names[-1])}")
-        if unfinished or not store.checkpoint():
-            said += ["dropped the unfinished run"] * (unfinished and store.work.exists())
-            store.drop_checkpoint()
-        else:
-            said.append("kept the unfinished run; --unfinished drops it")
+        before, names, dropped = _size(store), store.generations(), []
         if len(names) > 1 and not unfinished:
+            insist_on_whole(store, names[-1])
             store.keep_only(names[-1:])
-            said.append("dropped the previous generation, which diff and rollback need")
-        said.append(f"freed {show_size(max(0, before - _size(store)))}")
+            dropped.append("previous generation")
+        if unfinished or not store.checkpoint():
+            dropped += ["unfinished run"] * (unfinished and store.work.exists())
+            store.drop_checkpoint()
+        freed = max(0, before - _size(store))
         store.remove_if_empty()
-    return said
+    return dropped, freed
 
 
 def rollback(store: Store) -> None:
@@ -57,7 +56,7 @@ def rollback(store: Store) -> None:
         names = store.generations()
         if len(names) < 2:
             raise NotFoundError(f"{store.path} keeps no generation before its present one")
-        if found := problems(store, names[-2]):
+        if found := problems(store, names[-2], thorough=True):
             raise StoreError(f"the generation before is damaged, so nothing changed: {found[0]}")
         if state := store.checkpoint():
             raise StoreError(

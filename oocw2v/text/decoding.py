@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from oocw2v.errors import InputError
-from oocw2v.text import rules, sniffing
+from oocw2v.text import containers, rules, sniffing
 from oocw2v.text.containers import Member
 from oocw2v.text.notes import Notes, Unsuitable
 
@@ -57,13 +57,14 @@ def decoded(member: Member, encoding: str, notes: Notes) -> Iterator[bytes]:
                 before = block[: block.index(_BAD_BYTES)]
                 first_bad = first_bad or 1 + lines + before.count(line_end or _line_end(block))
                 sample = sample or raw
+        cut_short = ended and bool(block)  # inside its last character
         line_end = line_end or _line_end(block)
         lines, size = lines + block.count(line_end), size + len(block)
         units = max(lines, size // LINE)
-        if (ended or bad > 1000) and bad > BAD_SHARE * units + (units >= 20):
+        if (ended or bad > 1000) and bad > BAD_SHARE * units + (units >= 20 or cut_short):
             raise InputError(
                 f"{member.name}, line {first_bad}: not {encoding.upper()}, like {bad:,} of its "
-                f"lines. Name its encoding, as in --encoding {sniffing.guess_encoding(sample)}"
+                f"lines. Name its encoding, as in {sniffing.suggest_encoding(sample)}"
             )
         yield block
     what = "words with undecodable bytes skipped (--encoding may save them)"
@@ -77,7 +78,13 @@ def _line_end(block: bytes) -> bytes:
 def without_bad_words(text: bytes) -> bytes:
     if text.isascii() or _BAD_BYTES not in text:
         return text
-    return re.sub(rb"\S+", lambda word: b"" if _BAD_BYTES in word[0] else word[0], text)
+
+    def mended(word: re.Match[bytes]) -> bytes:
+        if len(word[0]) > LINE:  # a script without spaces
+            return word[0].replace(_BAD_BYTES, b" ")
+        return b"" if _BAD_BYTES in word[0] else word[0]
+
+    return re.sub(rb"\S+", mended, text)
 
 
 def between_tokens(blocks: Iterable[bytes], tokenizer: str) -> Iterator[bytes]:
@@ -116,3 +123,15 @@ def lines_of(blocks: Iterable[bytes]) -> Iterator[bytes | None]:
             rest, overlong = rest[-1:], True
     if rest:
         yield None if overlong else rest
+
+
+def short_lines(path: str) -> Iterator[tuple[int, str]]:
+    """The numbered lines that are not blank, of a list of keys or of questions."""
+    with containers.open_binary(path) as raw:
+        for member in containers.members(path, raw):
+            blocks = decoded(member, encoding_of(member, None), Notes())
+            for number, line in enumerate(lines_of(blocks), 1):
+                if line is None:
+                    raise InputError(f"{path}, line {number}: too long; give one entry to a line")
+                if line.strip():
+                    yield number, line.decode().rstrip("\r\n")

@@ -4,11 +4,13 @@ import contextlib
 import csv
 import io
 import itertools
+import re
 from collections import Counter, deque
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oocw2v.text import decoding, fields
+from oocw2v.text.containers import HEAD
 from oocw2v.text.notes import BadRecords, Notes
 
 SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
@@ -16,68 +18,91 @@ SEPARATORS = ",\t;|"
 SAMPLE_ROWS = 60
 
 
+Rows = list[list[str]]
+
+
 class Shape(NamedTuple):
-    separator: str
+    dialect: dict[str, Any]
     first_row: int  # of data; titles and the header come before it
     column: int
     width: int
     field: str
 
 
-def _sample(head: bytes, separator: str) -> list[list[str]]:
-    rows: list[list[str]] = []
-    text = io.StringIO(head[: 1 << 16].decode(errors="ignore"), newline="")
+def _sample(head: bytes, dialect: dict[str, Any]) -> Rows:
+    rows: Rows = []
+    text = io.StringIO(head[:HEAD].decode(errors="ignore"), newline="")
     with contextlib.suppress(csv.Error):
-        rows.extend(itertools.islice(csv.reader(text, delimiter=separator), SAMPLE_ROWS))
+        rows.extend(itertools.islice(csv.reader(text, **dialect), SAMPLE_ROWS))
     return rows
-
-
-def _usual_width(rows: list[list[str]]) -> tuple[float, int]:
-    """The share of the rows that have the commonest width, and that width."""
-    widths = Counter(len(row) for row in rows if any(row))
-    times, width = max(((times, width) for width, times in widths.items()), default=(0, 1))
-    return times / max(1, widths.total()), width
-
-
-def shape_of(name: str, head: bytes, suffix: str, wanted: str | None) -> Shape:
-    separators = dict.fromkeys(SUFFIXES.get(suffix, ",") + SEPARATORS)
-    samples = {separator: _sample(head, separator) for separator in separators}
-    named = [
-        Shape(separator, number + 1, row.index(field), len(row), field)
-        for separator, rows in samples.items()
-        for number, row in enumerate(rows[:10])
-        if (field := fields.matching(wanted, row)) is not None and _is_header(row, rows[:number])
-    ]
-    if named:
-        return max(named, key=lambda shape: shape.width)
-
-    def evenness(separator: str) -> float:
-        share, width = _usual_width(samples[separator])
-        return share if width > 1 else 0.6
-
-    rows = samples[separator := max(samples, key=evenness)]
-    width = _usual_width(rows)[1]
-    full = (n for n, row in enumerate(rows) if len(row) == width and _filled(row) >= min(2, width))
-    header = rows[first := next(full, 0)] if rows else []
-    if wanted and wanted.isdecimal() and 1 <= int(wanted) <= width:
-        return Shape(separator, first, int(wanted) - 1, width, wanted)
-    columns = {
-        title: [row[number] for row in rows[first:] if number < len(row)]
-        for number, title in enumerate(header)
-    }
-    column = header.index(field := fields.choose(name, wanted, columns))
-    if len(field.split()) > 2 or len(field) > 40:  # that is text already: there is no header
-        return Shape(separator, first, column, width, str(column + 1))
-    return Shape(separator, first + 1, column, width, field)
 
 
 def _filled(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _is_header(row: list[str], above: list[list[str]]) -> bool:
-    """Titles above a header are sparser than it is; data above a stray "text" is not."""
-    return all(_filled(each) < _filled(row) for each in above)
+def _like_header(row: list[str]) -> bool:
+    return not any(
+        len(cell.split()) > 3 or len(cell) > 40 or cell.strip().isdecimal() for cell in row
+    )
+
+
+def _named_header(rows: Rows, wanted: str | None) -> int | None:
+    """Titles above a header are sparser, or set off; data above a stray "text" is neither."""
+    for number, row in enumerate(rows[:10]):
+        sparser = all(_filled(each) < _filled(row) for each in rows[:number])
+        if fields.matching(wanted, row) and (wanted or sparser or not any(rows[number - 1])):
+            return number
+    return None
+
+
+def _unnamed_header(rows: Rows) -> tuple[float, int]:
+    """How evenly the rows split, and the number of the header, or else of the first row."""
+    # The last row may have been cut by the end of the sample.
+    widths = Counter(len(row) for row in rows[: max(1, len(rows) - 1)] if any(row))
+    times, width = max(((times, width) for width, times in widths.items()), default=(0, 1))
+    full = [n for n, row in enumerate(rows) if len(row) == width and _filled(row) >= min(2, width)]
+    first, second, *_ = [*full, 0, 0]
+    evenness = times / widths.total() if width > 1 else 0.6
+    one_word_first = first and len(rows[0]) == 1 == len(rows[0][0].split())
+    if one_word_first and not (evenness > 0.7 and _like_header(rows[first])):
+        return 0.6, 0  # one column, whose text holds separators
+    set_off = second and (second > first + 1 or not all(rows[first][1:]))
+    return evenness, second if set_off and _like_header(rows[second]) else first
+
+
+def has_usual_header(head: bytes) -> bool:
+    """For a table that comes without an extension."""
+    line = head[:300].splitlines()[0].decode(errors="ignore") if head else ""
+    rows = (line.replace('"', "").split(separator) for separator in SEPARATORS)
+    return any(
+        len(row) > 1 and fields.matching(None, row) and not any(" " in cell for cell in row)
+        for row in rows
+    )
+
+
+def shape_of(name: str, head: bytes, suffix: str, wanted: str | None) -> Shape:
+    escape = "\\" if head.count(b'\\"') > head.count(b'""') else None
+    found = []
+    for separator in dict.fromkeys(SUFFIXES.get(suffix, ",") + SEPARATORS):
+        dialect = {"delimiter": separator, "skipinitialspace": True, "escapechar": escape}
+        rows = _sample(head, dialect)
+        named = _named_header(rows, wanted)
+        merit, first = _unnamed_header(rows) if named is None else (1 + len(rows[named]), named)
+        found.append((merit, dialect, rows[first:] or [[]], first))
+    _, dialect, (header, *rows), first = max(found, key=lambda each: each[0])
+    if {*map(len, rows[:-1])} == {len(header) + 1} and re.search(rb'[\r\n]"1"', head):
+        header = ["", *header]  # R leaves out the title of its row names
+    if wanted and wanted.isdecimal() and wanted not in header and 1 <= int(wanted) <= len(header):
+        return Shape(dialect, first, int(wanted) - 1, len(header), wanted)
+    columns = {
+        title: [row[number] for row in (header, *rows) if number < len(row)]
+        for number, title in enumerate(header)
+    }
+    column = header.index(field := fields.choose(name, wanted, columns))
+    if not wanted and (len(field.split()) > 2 or len(field) > 40):  # text already: no header
+        return Shape(dialect, first, column, len(header), str(column + 1))
+    return Shape(dialect, first + 1, column, len(header), field)
 
 
 class _Lines:
@@ -96,11 +121,18 @@ class _Lines:
         self._size += len(line or b"") + 40
         if line is None or self._size > decoding.LONGEST_RECORD:
             raise csv.Error
-        return line.decode()
+        return line.decode("latin-1")  # a byte to a character, whatever the script
 
     def begin_record(self) -> None:
         self.number += len(self.taken)
         self.taken, self._size = [], 0
+
+    def were_rows(self, separator: str, width: int) -> bool:
+        """Whether each line of the record is a whole row, so that its quotes were stray ones."""
+        counts = {
+            line.count(separator.encode()) + 1 for line in self.taken if line and line.strip()
+        }
+        return width > 1 and counts == {width} and (separator != "," or len(self.taken) > 3)
 
     def keep_only_first(self) -> bytes | None:
         self._again.extendleft(reversed(self.taken[1:]))
@@ -111,30 +143,35 @@ class _Lines:
 def documents(name: str, blocks: Iterator[bytes], shape: Shape, notes: Notes) -> Iterator[bytes]:
     csv.field_size_limit(max(csv.field_size_limit(), decoding.LONGEST_RECORD))
     lines, bad = _Lines(blocks), BadRecords(name, notes)
-    reader = csv.reader(lines, delimiter=shape.separator, strict=True)
+    reader, separator = csv.reader(lines, **shape.dialect, strict=True), shape.dialect["delimiter"]
     header = None
     for count in itertools.count(1):
         lines.begin_record()
         try:
             row = next(reader, None)
-            if row and len(lines.taken) > 1 and len(row) != shape.width and count > shape.first_row:
+            runs_on = len(lines.taken) > 1 and count > shape.first_row
+            if (
+                row
+                and runs_on
+                and (len(row) != shape.width or lines.were_rows(separator, shape.width))
+            ):
                 raise csv.Error
         except csv.Error:  # many programs write quotes as they come, without escaping them
             if (line := lines.keep_only_first()) is None:
                 bad.add(lines.number, f"the record is over {decoding.LONGEST_RECORD >> 20} MiB")
                 continue
-            row = line.decode().rstrip("\r\n").split(shape.separator)
+            row = line.decode("latin-1").rstrip("\r\n").split(separator)
         if row is None:
             break
         if count <= shape.first_row:
             header = row
         elif any(row) and row != header:
             if len(row) > shape.width == shape.column + 1:  # the last may hold bare separators
-                text = shape.separator.join(row[shape.column :])
-                row[shape.column :] = [text.rstrip(shape.separator)]
+                text = separator.join(row[shape.column :])
+                row[shape.column :] = [text.rstrip(separator)]
             if len(row) <= shape.column or any(row[shape.width :]):
                 bad.add(lines.number, f"{len(row)} fields where the header has {shape.width}")
             else:
                 bad.good += 1
-                yield row[shape.column].encode()
+                yield row[shape.column].encode("latin-1")
     bad.check()

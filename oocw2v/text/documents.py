@@ -35,16 +35,18 @@ class Content(NamedTuple):
 def content_of(member: Member, settings: Settings, notes: Notes) -> Content:
     name, field = member.name, settings.field
     if sniffing.known_kind(member.head) == sniffing.PARQUET:
-        return Content(parquet.documents(member, field, notes), False, False)
+        return Content(parquet.documents(member, settings, notes), False, False)
     encoding = decoding.encoding_of(member, settings.encoding)
     blocks, narrow = decoding.decoded(member, encoding, notes), encoding.startswith("utf-8")
     head = member.head.decode(encoding, "ignore").encode(errors="ignore")
+    if not encoding.startswith("utf") and sniffing.is_surely_utf8(member.head):
+        notes.add(f"files read as {encoding} that look like UTF-8", name)
     suffix = ((found := _SUFFIX.search(name.lower())) and found[1]) or ""
     if suffix in (".json", ".jsonl", ".ndjson") or jsonl.looks_like(head):
         in_lines = jsonl.is_in_lines(head, suffix)
-        records = jsonl.documents(name, blocks, in_lines, field, notes)
+        records = jsonl.documents(name, blocks, in_lines, settings, notes)
         return Content(records, False, in_lines and narrow)
-    if head.strip() and (suffix in delimited.SUFFIXES or field):
+    if head.strip() and (suffix in delimited.SUFFIXES or field or delimited.has_usual_header(head)):
         try:
             shape = delimited.shape_of(name, head, suffix, field)
         except InputError:

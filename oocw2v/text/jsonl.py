@@ -4,23 +4,29 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from oocw2v.errors import InputError
+from oocw2v.settings import Settings
 from oocw2v.text import decoding, fields
-from oocw2v.text.fields import Document
+from oocw2v.text.fields import Document, Records
 from oocw2v.text.notes import BadRecords, Notes
 
-MOST_VALUES = 500_000  # in a record; parsed, each takes some 60 bytes
+MOST_VALUES = 300_000  # in a record; parsed, each takes some 60 bytes
 _TOO_LARGE = f"the record is over {decoding.LONGEST_RECORD >> 20} MiB or {MOST_VALUES:,} values"
 _DECODER = json.JSONDecoder(strict=False)
 _BETWEEN = re.compile(r"[\s,\]]*")
 
-Records = Iterator[tuple[int, Any]]  # each after its line number
-
 
 def looks_like(head: bytes) -> bool:
-    return bool(re.match(rb'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"[^"\n]*"\s*,\s*")', head))
+    """It begins like JSON, and does not go on as prose."""
+    if not re.match(rb'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"[^"\n]*"\s*,\s*")', head):
+        return False
+    lines = [line.strip() for line in head.splitlines()[:20] if line.strip()]
+    prose = sum(
+        not re.search(rb'[][{},"]$|^[][{}",]', line) or bool(re.search(rb'[]}] +\w[^]}"]*$', line))
+        for line in lines
+    )
+    return prose < len(lines) / 2
 
 
 def is_in_lines(head: bytes, suffix: str) -> bool:
@@ -34,43 +40,15 @@ def is_in_lines(head: bytes, suffix: str) -> bool:
 
 
 def documents(
-    name: str, blocks: Iterator[bytes], in_lines: bool, wanted: str | None, notes: Notes
+    name: str, blocks: Iterator[bytes], in_lines: bool, settings: Settings, notes: Notes
 ) -> Iterator[Document]:
     bad = BadRecords(name, notes)
     records = _lines(blocks, bad) if in_lines else _values(name, blocks)
-    first, size = [], 0
-    for number, record in records:
-        first.append((number, record))
-        if len(first) >= 100 or (size := size + len(repr(record))) > 1 << 20:
-            break
-    samples: dict[str, list[Any]] = {}
-    for _, record in first:
-        for key, value in fields.flattened(record).items() if isinstance(record, dict) else ():
-            samples.setdefault(key, []).append(value)
-    field = fields.choose(name, wanted, samples) if samples else wanted or "text"
-    if samples and not wanted:
-        notes.add(f"files read by their field {field!r}", name)
-    for number, record in itertools.chain(first, records):
-        try:
-            found = fields.documents_in(_picked(record, field))
-        except ValueError as error:
-            bad.add(number, str(error))
-        else:
-            bad.good += 1
-            yield from found
-    bad.check()
+    return fields.documents(name, records, settings, bad, notes)
 
 
-def _picked(record: Any, field: str) -> Any:
-    if not isinstance(record, dict):
-        return record
-    if field not in record and field not in (record := fields.flattened(record)):
-        raise ValueError(f"the record has no field {field!r}")
-    return record[field]
-
-
-def _is_too_large(text: str) -> bool:
-    return len(text) > MOST_VALUES and sum(map(text.count, ",[{")) > MOST_VALUES
+def _is_too_large(text: bytes) -> bool:
+    return len(text) > MOST_VALUES and sum(map(text.count, b",[{")) > MOST_VALUES
 
 
 def _problem(error: Exception) -> str:
@@ -81,15 +59,13 @@ def _problem(error: Exception) -> str:
 
 def _lines(blocks: Iterator[bytes], bad: BadRecords) -> Records:
     for number, line in enumerate(decoding.lines_of(blocks), 1):
-        if line is None or _is_too_large(text := line.decode()):
+        if line is None or _is_too_large(line):
             bad.add(number, _TOO_LARGE)
-        elif text := text.strip().rstrip(","):
+        elif line := line.strip().rstrip(b","):
             try:
-                record = _DECODER.decode(text)
+                yield number, _DECODER.decode(line.decode())
             except (ValueError, RecursionError) as error:
                 bad.add(number, _problem(error))
-            else:
-                yield number, record
 
 
 def _values(name: str, blocks: Iterator[bytes]) -> Records:
@@ -105,7 +81,9 @@ def _values(name: str, blocks: Iterator[bytes]) -> Records:
             try:
                 record, end = _DECODER.raw_decode(text, at)
             except (ValueError, RecursionError) as error:
-                large = len(text) - at > decoding.LONGEST_RECORD or _is_too_large(text[at:])
+                large = len(text) - at > decoding.LONGEST_RECORD or _is_too_large(
+                    text[at:].encode()
+                )
                 if block is not None and not large:
                     break  # its end has not been read yet
                 problem = f"{_TOO_LARGE}, or is broken" if large else _problem(error)

@@ -24,6 +24,8 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_ALPHABETS = ["cp1251", "koi8_r", "cp1253", "cp1255", "cp1256", "cp874"]
+_OLDER_ENCODINGS = [*_ALPHABETS, "cp932", "euc_jp", "gb18030", "big5", "cp949"]
 _PRINTABLE = bytes([*range(7, 14), 26, 27, *range(28, 256)])
 
 
@@ -68,12 +70,22 @@ def is_surely_utf8(head: bytes) -> bool:
     return not head.isascii() and "\ufffd" not in head.decode(errors="replace")[:-1]
 
 
-def guess_encoding(sample: bytes) -> str:
-    """Only ever a hint: a wrong guess, taken silently, would give wrong keys."""
+def suggest_encoding(sample: bytes) -> str:
+    """Only ever a hint, with its effect: a wrong guess, taken silently, would give wrong keys."""
     from charset_normalizer import from_bytes
 
-    odd = b"\n".join(line for line in sample.splitlines() if not line.isascii())[: 1 << 16]
-    if len(re.findall(rb"[\x80-\xff]", odd)) < len(odd) / 4:  # accents among Latin letters
-        return "cp1252"
-    best = from_bytes(odd).best()
-    return best.encoding if best else "cp1252"
+    first = re.search(rb"[\x80-\xff]", sample)
+    sample = sample[sample.rfind(b"\n", 0, first.start() if first else 0) + 1 :][: 1 << 16]
+    high = re.findall(rb"[\x80-\xff]+", sample)
+    if sum(map(len, high)) < 2 * len(high):  # accents, here and there among Latin letters
+        name = "cp1252"
+    elif all(
+        re.fullmatch(rb"[\x80-\xdf]*[\xe0-\xff]*[\x80-\xbf]*[\xe0-\xff]*", run)
+        for run in high[:200]
+    ):
+        name = "cp1251"  # capitals, then small letters
+    else:
+        best = from_bytes(sample, cp_isolation=_OLDER_ENCODINGS).best()
+        name = best.encoding if best else "cp1252"
+    line = re.split(r"[\r\n]", sample.decode(name, "replace"), maxsplit=1)[0]
+    return f"--encoding {name}, which would read {line[:40]!r}"

@@ -45,6 +45,8 @@ def save_replay(
     shares = len(new), held
     if sum(shares) > room or held * new_share < 0.5 * len(new) * (1 - new_share):
         shares = round(size * new_share), int(size) - round(size * new_share)
+    if not held:
+        shares = min(room, len(new)), 0
     parts = (
         interleave(new, old or new, shares, start, stop)
         for start, stop in spans(sum(shares), BUFFER // new.dtype.itemsize)

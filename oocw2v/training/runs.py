@@ -44,7 +44,10 @@ class Job:
         site, corpus = self._site(settings), Corpus(data, settings, options.get("tokenizer"))
         with self.store.writer(create=True):
             unfinished = None if overwrite else self.store.checkpoint()
-            if not overwrite and self.store.generations() and not _is_a(unfinished, "train"):
+            overwriting = (
+                unfinished and unfinished["kind"] == "train" and "failed" not in unfinished
+            )
+            if not overwrite and self.store.generations() and not overwriting:
                 self._confirm_done(settings, corpus)
                 return False
             try:

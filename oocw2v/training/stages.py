@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from oocw2v.paging.shards import Shards
 from oocw2v.settings import Settings
 from oocw2v.store import files
 from oocw2v.store.records import Generation, timestamp
-from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.snapshot import Snapshot, insist_on_whole
 from oocw2v.store.tables import empty_table
 from oocw2v.text.sources import Corpus
 from oocw2v.training import loop
@@ -50,8 +51,13 @@ class Run:
         read = self._read(corpus)
         if not read["tokens"]:
             if not self._earlier:
-                raise InputError(f"the corpus is empty: {_names(journal.state)} holds no words")
+                why = "".join(f"; {note}" for note in read["notes"])
+                raise InputError(
+                    f"the corpus is empty: {_names(journal.state)} holds no words{why}"
+                )
             return False
+        if earlier := self._earlier:
+            journal.stage("checked", lambda: self._check_earlier(earlier))
         known = self._earlier.vocabulary if self._earlier else None
         chunks = self._reader.chunks
         prepared = journal.stage("text", lambda: prepare(journal, chunks(), self._settings, known))
@@ -79,6 +85,17 @@ class Run:
 
         return journal.stage("reading", read)
 
+    def _check_earlier(self, earlier: Snapshot) -> None:
+        insist_on_whole(earlier.store, earlier.name)  # or damage would get new checksums
+        now, then = self._settings, Settings(**self._history[-1]["settings"])
+        if now.min_count < then.min_count or (now.max_vocab or math.inf) > (
+            then.max_vocab or math.inf
+        ):
+            self._journal.progress.warn(
+                "--min-count or --max-vocab now admits keys that were left out before; those that "
+                "the new text lacks get a row with a random vector, until an update brings them"
+            )
+
     def _check_room(self, material: Material) -> None:
         """Refuse now, rather than after hours of training, what certainly cannot be saved."""
         layouts = METHODS[self._settings.method].tables(self._settings)
@@ -89,8 +106,8 @@ class Run:
         if needed > (free := free_bytes(self._journal.store.work)):
             raise StoreError(
                 f"{self._journal.store.path} needs about {show_size(needed)} of disk and "
-                f"{show_size(free)} is free. Make room and run the same command again, "
-                "or raise --min-count or lower --dim"
+                f"{show_size(free)} is free. Make room and run the same command again; "
+                "or drop the run with `oocw2v clean --unfinished`, and raise --min-count"
             )
 
     def _train(self, method: Method) -> State:
