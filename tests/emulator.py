@@ -121,6 +121,7 @@ def emulated(*, backwards=False, free=1 << 30, edit=lambda code: code):
     sys.modules.update(stand_ins)
     try:
         with (
+            mock.patch("oocw2v_cupy._load_driver"),
             mock.patch("oocw2v_cupy.session.WARPS_PER_PROCESSOR", 2),
             mock.patch("oocw2v_cupy.transfers.PINNED_BYTES", 6000),
         ):

@@ -1,6 +1,7 @@
 """The GPU back end: CUDA kernels, compiled by NVRTC and run through CuPy."""
 
-import importlib
+import ctypes
+import importlib.util
 from typing import Any
 
 from oocw2v.backend import API, BackendError, Task
@@ -10,15 +11,21 @@ RESERVE = 256 << 20  # of the card, for CUDA's own needs
 _INSTALL = "pip install 'oocw2v[cuda12]', or 'oocw2v[cuda13]' if nvidia-smi shows CUDA 13"
 
 
+def _load_driver() -> None:
+    ctypes.CDLL("libcuda.so.1")
+
+
 def _working_cupy() -> Any:
     """CuPy reports a broken installation with errors of many kinds."""
+    if not importlib.util.find_spec("cupy"):
+        raise BackendError(f"the cupy back end needs CuPy: {_INSTALL}")
     try:
+        _load_driver()  # first, since importing CuPy takes time and memory
         cupy = importlib.import_module("cupy")
-    except Exception as error:
+        cupy.cuda.runtime.getDeviceCount()
+    except ImportError as error:
         cause = " ".join(str(error).split())[:200]
         raise BackendError(f"the cupy back end needs CuPy ({cause}): {_INSTALL}") from None
-    try:
-        cupy.cuda.runtime.getDeviceCount()
     except Exception as error:
         raise BackendError(
             f"the cupy back end found no usable NVIDIA driver and card ({error}). Check that "

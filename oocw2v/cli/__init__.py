@@ -45,6 +45,7 @@ def _before_any_command(
 def main() -> None:
     # numba imports all of scipy.linalg if it is installed: 25 MB and 0.2 s that nothing here uses.
     sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what is freed
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     try:
         try:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
+from oocw2v import system
 from oocw2v.draws import draw
 from oocw2v.errors import InputError, InputTypeError
 from oocw2v.settings import Settings
@@ -104,6 +105,10 @@ def pieces_of(documents: Iterable[Document], tokenizer: str) -> Iterator[Piece]:
 def _joined(texts: Iterable[bytes]) -> Iterator[bytes]:
     block = bytearray()
     for text in texts:
+        if len(text) > decoding.PIECE:
+            system.release_freed_memory()  # what parsing it took
+            yield from (bytes(block), text)
+            block, text = bytearray(), b""
         block += text + b"\n"
         if len(block) >= decoding.PIECE:
             yield bytes(block)

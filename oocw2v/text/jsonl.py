@@ -91,7 +91,10 @@ def _values(name: str, blocks: Iterator[bytes]) -> Records:
                     f"{name}, line {line}: {problem}; "
                     "mend it, or save the file as JSON Lines, one record to a line"
                 ) from None
-            yield line, record
-            line, at = line + text.count("\n", at, end), end
+            number, line, at = line, line + text.count("\n", at, end), end
+            if at > 2 * decoding.PIECE:  # let go of a huge record's text
+                text, at = text[at:], 0
+            yield number, record
+            del record
     if in_array and not text.rstrip().endswith("]"):
         raise InputError(f"{name} is cut short: its array does not end; fetch or copy it again")

@@ -129,8 +129,10 @@ class Corpus:
         self.names = [_shown(path) for path in self.paths] if self.paths else [Sentences.name]
         self.size, self.passed = 0, 0  # bytes in all, and before the source now being read
         self.count, self.repeatable, self.notes = 0, True, Notes()
+        self.has_parquet = False
         for source in self._sources(self.notes):
             self.size, self.count = self.size + source.size, self.count + 1
+            self.has_parquet |= source.name.endswith(".parquet")
             self.repeatable &= bool(source.stamp) or (isinstance(given, list) and not self.paths)
 
     def __iter__(self) -> Iterator[Source]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oocw2v.budget import LEAST_TO_TRAIN, Budget
+from oocw2v.budget import LEAST_FOR_PARQUET, LEAST_TO_TRAIN, Budget
 from oocw2v.corpus import ledger
 from oocw2v.errors import (
     DivergedError,
@@ -176,6 +176,8 @@ class Job:
         *,
         fresh: bool,
     ) -> bool:
+        if corpus and corpus.has_parquet:
+            self.budget.require(LEAST_FOR_PARQUET, "to read Parquet")
         state.pop("failed", None)
         journal = Journal(self.store, state, self.resources, self.control)
         try:

@@ -14,6 +14,7 @@ from oocw2v.paging import pagers, sizing
 from oocw2v.paging.feed import Feed
 from oocw2v.paging.shards import Shards
 from oocw2v.settings import Resources, Settings
+from oocw2v.text.decoding import LONGEST_RECORD
 from oocw2v.training import loop
 from oocw2v.training.methods import METHODS
 
@@ -53,7 +54,7 @@ class Machine:
 
     @contextlib.contextmanager
     def counters(self, journal: Journal | None = None) -> Iterator[tuple[Executor, int]]:
-        workers = max(1, min(self._resources.threads, self._budget.free() // BYTES_PER_WORKER))
+        workers = max(1, min(self._resources.threads, (self._budget.free() - 12 * LONGEST_RECORD) // BYTES_PER_WORKER))
         with ThreadPoolExecutor(workers, "oocw2v-read") as pool:
             yield pool, workers
 
