@@ -169,7 +169,7 @@ class Model:
         corpus: Any,
         batch_size: int = 1024,
         *,
-        shuffle: int = 1 << 20,
+        shuffle: int = 1 << 18,
         shrink_windows: bool = True,
         prefetch: int = 0,
         **options: Any,
@@ -182,7 +182,7 @@ class Model:
         from oocw2v.feed import passes  # brings in the compiler
 
         reading = passes.Reading(self._open, corpus, options, passes.READING + passes.SAMPLING)
-        sizes = checked("batch_size", batch_size), _buffer(shuffle, 1 << 20)
+        sizes = checked("batch_size", batch_size), _buffer(shuffle, 1 << 18)
         one_pass = passes.Pairs(reading, *sizes, shrink_windows)
         return Batches(one_pass, checked("prefetch", prefetch), repeatable=reading.repeatable)
 

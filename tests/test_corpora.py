@@ -180,7 +180,7 @@ def test_one_bad_byte_or_record_is_skipped_counted_and_located(saved):
 def test_limits(saved):
     huge = json.dumps({"text": "oak " * (3 << 20)})
     sentences, said = read(saved("a.jsonl", f"{FILES['a.jsonl']}\n{huge}\n{FILES['a.jsonl']}"))
-    assert sentences == EXPECTED * 2 and "line 91: the record is over 5 MiB" in said
+    assert sentences == EXPECTED * 2 and "line 91: the record is over 4 MiB" in said
     packed = b"oak elm"
     for _ in range(10):
         packed = gzip.compress(packed)

@@ -15,8 +15,8 @@ from oocw2v.settings import Settings
 from oocw2v.training import frequencies
 
 PAIRS_AT_ONCE = 1 << 18
-NOISE = 1 << 21  # entries in the table that negatives are drawn from
-NOISE_USES = 64  # of each entry; then the table is drawn anew, so that rare rows get their turn
+NOISE = 1 << 21  # entries on the tape that negatives are taken from
+NOISE_USES = 64  # of each entry; then the tape is drawn anew, so that rare rows get their turn
 _draw = helper(draws.draw)
 
 
@@ -44,14 +44,14 @@ def _exchange(buffer: Array, pairs: Array, key: int) -> None:
 
 
 @compiled(reads("int32"), reads("int64"), INT, writes("int64", 2))
-def _draw_negatives(noise: Array, centres: Array, key: int, out: Array) -> None:
-    position = 0
+def _take_negatives(noise: Array, centres: Array, position: int, out: Array) -> None:
+    """In order from the shuffled tape, as in training; random reads would miss the cache."""
     for i in range(len(out)):
         for k in range(out.shape[1]):
             for _ in range(64):  # a vocabulary of one key has nothing else to offer
-                out[i, k] = noise[_draw(key, position) * len(noise) >> 32]
-                position += 1
-                if out[i, k] != centres[i]:
+                position = position + 1 if position + 1 < len(noise) else 0
+                out[i, k] = noise[position]
+                if noise[position] != centres[i]:
                     break
 
 
@@ -98,14 +98,16 @@ class Sampler:
         for pairs in _in_sizes(parts, size):
             if noise is None or uses > NOISE * NOISE_USES:
                 noise, uses = self._noise(), 0
-            uses += len(pairs) * negative
-            yield functools.partial(_batch, pairs, noise, negative, self._key())
+            yield functools.partial(_batch, pairs, noise, negative, uses % NOISE)
+            uses += len(pairs) * negative + 1
 
     def _noise(self) -> Ids:
         points = np.arange(NOISE, dtype=np.float64)
         points += self._random.random()
         points *= self._found.total_weight / NOISE
-        return frequencies.rows_at(self._counts, self._settings.ns_exponent, points)
+        noise = frequencies.rows_at(self._counts, self._settings.ns_exponent, points)
+        self._random.shuffle(noise)
+        return noise
 
 
 def _in_sizes(parts: Iterable[Array], size: int) -> Iterator[Array]:
@@ -118,7 +120,7 @@ def _in_sizes(parts: Iterable[Array], size: int) -> Iterator[Array]:
         yield rest
 
 
-def _batch(pairs: Array, noise: Ids, negative: int, key: int) -> Batch:
+def _batch(pairs: Array, noise: Ids, negative: int, position: int) -> Batch:
     centres, negatives = pairs >> 32, np.empty((len(pairs), negative), np.int64)
-    _draw_negatives(noise, centres, key, negatives)
+    _take_negatives(noise, centres, position, negatives)
     return centres, pairs & 0xFFFFFFFF, negatives

@@ -85,7 +85,7 @@ class Vocabulary:
     def _stride_of(self, key: bytes) -> int:
         position = 0
         for stride in self._branches:
-            position = position * STRIDE + max(0, bisect.bisect(stride(position), key) - 1)
+            position = position * STRIDE + bisect.bisect(stride(position), key, 1) - 1
         return position
 
     def _value(self, column: DiskArray, key: str, default: int) -> int:

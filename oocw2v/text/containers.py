@@ -107,12 +107,11 @@ def members(name: str, raw: IO[bytes], depth: int = 0, inner: bool = False) -> I
         head = raw.read(HEAD)
         seekable = raw if not depth and raw.seekable() else None
         whole = Member(name, head, io.BufferedReader(_Rejoined(name, head, raw)), inner, seekable)
-        opener = next(
-            (each for magic, each in _DECOMPRESSORS.items() if re.match(magic, head)), None
-        )
         if not is_packed(head):
             yield whole
-        elif opener:
+        elif opener := next(
+            (o for magic, o in _DECOMPRESSORS.items() if re.match(magic, head)), None
+        ):
             yield from members(name, opener(whole.file), depth + 1, inner)
         elif head.startswith(b"PK") and head[257:262] != b"ustar":
             yield from _zipped(whole, depth)

@@ -10,7 +10,7 @@ from oocw2v.text.containers import Member
 from oocw2v.text.notes import Notes, Unsuitable
 
 PIECE = 1 << 19
-LONGEST_RECORD = 5 << 20  # parsed, one can take twelve times as much
+LONGEST_RECORD = 4 << 20  # parsed, one can take twenty times as much
 BAD_SHARE = 0.01  # of the lines
 LINE = 200  # a longer line counts once for each this many characters
 BAD = "\ufdd0"  # stands for bytes that cannot be decoded; Unicode reserves it for such use

@@ -74,6 +74,8 @@ def _unnamed_header(rows: Rows) -> tuple[float, int]:
 def has_usual_header(head: bytes) -> bool:
     """For a table that comes without an extension."""
     line = head[:300].splitlines()[0].decode(errors="ignore") if head else ""
+    if not any(name in line.lower() for name in fields.USUAL_NAMES):
+        return False
     rows = (line.replace('"', "").split(separator) for separator in SEPARATORS)
     return any(
         len(row) > 1 and fields.matching(None, row) and not any(" " in cell for cell in row)

@@ -17,6 +17,7 @@ _NOT_TEXT = {
     rb"PAR1\x15": PARQUET,
     rb"version https://git-lfs": "a Git LFS pointer, not the file that `git lfs pull` fetches",
 }
+_ANY_KIND = re.compile(b"|".join(_NOT_TEXT))
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF32_LE: "utf-32",
@@ -31,7 +32,9 @@ _PRINTABLE = bytes([*range(7, 14), 26, 27, *range(28, 256)])
 
 def known_kind(head: bytes) -> str | None:
     """A description, if the file is of a well-known kind that is not text."""
-    return next((kind for magic, kind in _NOT_TEXT.items() if re.match(magic, head)), None)
+    if not _ANY_KIND.match(head):
+        return None
+    return next(kind for magic, kind in _NOT_TEXT.items() if re.match(magic, head))
 
 
 def is_html(head: bytes) -> bool:

@@ -3,7 +3,6 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import IO, Any, Protocol
 
 import xxhash
@@ -78,7 +77,7 @@ class File:
         if found.path == "-":
             return
         try:
-            status = Path(found.path).stat()
+            status = os.stat(found.path)  # noqa: PTH116  a Path costs more than the call
         except OSError as error:
             raise NotFoundError(
                 f"cannot read {self.name}: {error.strerror}; check the path"

@@ -54,7 +54,13 @@ class Machine:
 
     @contextlib.contextmanager
     def counters(self, journal: Journal | None = None) -> Iterator[tuple[Executor, int]]:
-        workers = max(1, min(self._resources.threads, (self._budget.free() - 12 * LONGEST_RECORD) // BYTES_PER_WORKER))
+        workers = max(
+            1,
+            min(
+                self._resources.threads,
+                (self._budget.free() - 20 * LONGEST_RECORD) // BYTES_PER_WORKER,
+            ),
+        )
         with ThreadPoolExecutor(workers, "oocw2v-read") as pool:
             yield pool, workers
 
