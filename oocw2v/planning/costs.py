@@ -27,7 +27,7 @@ from oocw2v.units import MIB
 
 TRIAL_BYTES = 48 * MIB  # of rows
 # Fitted to the runs in docs/figures.md.
-ROUTING_SPEED = 8e8  # bytes a second through inboxes, when the disk keeps up
+ROUTING_SPEED = 5e8  # bytes a second through inboxes, when the disk keeps up
 MERGING = 1.5  # the time of merging, admitting and encoding, against that of reading
 CELL_GROWTH = 0.8  # GloVe's cells grow as this power of the tokens
 START_SECONDS = 1.5
