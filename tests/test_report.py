@@ -34,7 +34,7 @@ def report(tmp_path_factory):
 
 
 def check(page):
-    assert page.tags.count("svg") == 7 and not {"script", "img", "b"} & set(page.tags)
+    assert page.tags.count("svg") == 10 and not {"script", "img", "b"} & set(page.tags)
     assert {*KEYS, "<b>", "Drift in the last update"} <= set(page.texts)
 
 

@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ circle { fill: var(--ink); opacity: .6 } .grid { stroke: var(--faint) }
 .line { fill: none; stroke: var(--ink); stroke-width: 2; stroke-linecap: round }
 table { border-collapse: collapse; width: 100%; margin: 1em 0 }
 th, td { text-align: left; padding: .2em .8em .2em 0; border-top: 1px solid var(--faint) }
-td, h1 { overflow-wrap: anywhere }
+td, h1 { overflow-wrap: anywhere } td:first-child { min-width: 9em }
 """
 
 
@@ -53,13 +54,15 @@ def _history(model: Snapshot) -> str:
 
 def _training(model: Snapshot) -> str:
     runs = [run for run in model.generation["history"] if run.get("curve")]
-    if not runs:
-        return ""
-    share, loss, speed, resident = np.array(runs[-1]["curve"]).T
+    return "".join(map(_curves, runs[:1] + runs[1:][-1:]))
+
+
+def _curves(run: dict[str, Any]) -> str:
+    first = [0, *run["curve"][0][1:]]  # a point is the mean of the stretch that it ends
+    share, loss, speed, resident = np.array([first, *run["curve"]]).T
     curves = {"Loss": loss, "Tokens a second": speed, "Resident memory, MiB": resident / 2**20}
-    return _side_by_side(
-        *(charts.line(name, 100 * share, ys, "% of the run") for name, ys in curves.items())
-    )
+    plots = (charts.line(name, 100 * share, ys, "% of the run") for name, ys in curves.items())
+    return f"<p>The {text(run['kind'])} run of {text(run['date'])}</p>{_side_by_side(*plots)}"
 
 
 def _frequencies(model: Snapshot) -> str:
@@ -120,7 +123,13 @@ def _drift(model: Snapshot) -> str:
         return (
             f"<p>{facts['added']:,} keys were added and {facts['changed']:,} moved.</p>"
             + _side_by_side(
-                charts.line("Keys that moved", distances, facts["histogram"], "cosine distance")
+                charts.line(
+                    "Keys that moved",
+                    distances,
+                    np.maximum(1, facts["histogram"]),
+                    "cosine distance",
+                    log="y",
+                )
             )
             + _table(("Moved most", "Distance", "Nearest before", "Nearest after"), moved)
             + _table(("Added", "Nearest"), added)
@@ -130,7 +139,7 @@ def _drift(model: Snapshot) -> str:
 
 SECTIONS = {
     "History": _history,
-    "The last training run": _training,
+    "Training": _training,
     "Vocabulary": _frequencies,
     "Map": _map,
     "Neighbours": _neighbours,

@@ -1,0 +1,19 @@
+"""Plot time against peak memory from benchmark.py's table. Needs matplotlib.
+
+Example: python tools/plot.py out.svg < table.md
+"""
+
+import sys
+
+import matplotlib.pyplot as plt
+
+rows = [[cell.strip() for cell in line.split("|")[1:4]] for line in sys.stdin if "|" in line][2:]
+plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "oocw2v"})
+figure, axes = plt.subplots(figsize=(6.4, 3.4), layout="constrained")
+for name, seconds, peak in rows:
+    ours = name.startswith("oocw2v")
+    axes.plot(float(peak), float(seconds), "o", color="tab:blue" if ours else "tab:orange")
+    axes.annotate(name, (float(peak), float(seconds)), xytext=(5, 4), textcoords="offset points")
+axes.set(xlabel="peak memory, MiB", ylabel="seconds", xscale="log", yscale="log")
+axes.margins(0.2)
+figure.savefig(sys.argv[1], metadata={"Date": None, "Creator": None})
