@@ -24,7 +24,7 @@ METHODS = tuple(_BY_METHOD)
 TOKENIZERS = ("words", "whitespace", "chars")
 CUSTOM = "custom"  # stored for a tokeniser that is a Python function
 
-UPDATE_EPOCHS = 0.4  # as a share of the first training's
+UPDATE_EPOCHS = 0.6  # as a share of the first training's
 _FIXED = ("method", "dim", "window", "tokenizer")  # for the model's life
 _CHOICES = {
     "unknown": ("skip", "zero"),
@@ -128,7 +128,7 @@ class Settings:
     encoding: str | None = None
     sample_docs: float = 1.0
     stratify: bool = False
-    replay: float = 0.5
+    replay: float = 0.25
     replay_store: int = 256 * MIB
     freeze_old: bool = False
 
