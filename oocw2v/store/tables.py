@@ -17,6 +17,7 @@ from oocw2v.store.records import FileRecord, TableRecord
 
 SHARD_BYTES = 16 << 20  # a shard must fit in the smallest budget
 LARGEST_VALUE = 1e15  # the squares of a row must still add up in float32
+_AT_ONCE = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)  # one call beats many page faults
 
 
 def empty_table(width: int) -> TableRecord:
@@ -111,5 +112,5 @@ class Table:
         rows = self.rows if limit is None else min(limit, self.rows)
         for number, (start, stop) in enumerate(spans(rows, self.shard_rows)):
             with self.open_shard(number) as shard:
-                mapped = mmap.mmap(shard.descriptor, 0, access=mmap.ACCESS_READ)
+                mapped = mmap.mmap(shard.descriptor, 0, _AT_ONCE, mmap.PROT_READ)
             yield start, np.frombuffer(mapped, self.dtype, stop - start, shard.offset)
