@@ -17,10 +17,13 @@ def change_type(width: int) -> np.dtype[Any]:
 
 
 class Recording(Shards):
-    """Takes what would be written as new shards, and keeps only how its rows differ."""
+    """Takes what would be written as new shards, and keeps only how its rows differ.
+
+    A task that pages in several rounds starts each from the snapshot, as another worker would.
+    """
 
     def record_into(self, file: DiskArray) -> "Recording":
-        self.file, self.spans = file, dict[int, tuple[int, int]]()
+        self.file, self.spans = file, dict[int, list[tuple[int, int]]]()
         return self
 
     def write(self, number: int, values: Floats) -> FileRecord:
@@ -34,7 +37,7 @@ class Recording(Shards):
             )
             self.file.append(changes)
         if len(changed):
-            self.spans[number] = first, len(self.file)
+            self.spans.setdefault(number, []).append((first, len(self.file)))
         return FileRecord(file="", bytes=0, xxh3="")
 
     def switch(self, written: list[FileRecord]) -> None:

@@ -23,14 +23,14 @@ from oocw2v.disk import writing
 from oocw2v.errors import ClusterError, Error
 from oocw2v.extras import require
 from oocw2v.journal import Journal, State
-from oocw2v.paging import pagers, planner, sizing
+from oocw2v.paging import pagers, sizing
 from oocw2v.paging.feed import Feed, page_limit
 from oocw2v.paging.shards import Shards
 from oocw2v.settings import Resources, Settings
 from oocw2v.training import loop
 
 MERGES = 15  # in a run, for each worker: the more there are, the sooner they drift apart
-MOST_TOKENS = 1 << 23  # for a task, unless the model is so large that moving it would take longer
+MOST_TOKENS = 1 << 30  # for each thread of a task: a few minutes, all that a kill may lose
 CONNECT_SECONDS = 5
 
 distributed = require("distributed", "dask", "--cluster")
@@ -183,8 +183,8 @@ class Cluster:
         self, journal: Journal, feed: Feed, tables: Mapping[str, Shards], start: int
     ) -> loop.Step:
         began, workers = time.monotonic(), self._workers(journal)
-        most = min(planner.MOST_PAGES, max(MOST_TOKENS, 4 * feed.rows) // feed.stripe_tokens)
-        each = max(1, min(most, feed.stripes // (MERGES * len(workers) ** 2)))
+        most = MOST_TOKENS * min(order.resources.threads for order in workers.values())
+        each = max(1, min(most // feed.stripe_tokens, feed.stripes // (MERGES * len(workers) ** 2)))
         left = page_limit(feed, start, feed.stripes) - start
         stop = start + -(
             -left // -(-left // (each * len(workers)))
@@ -208,7 +208,8 @@ class Cluster:
         for name, shards in tables.items():
             files = [each.files[name] for each in trained]
             parts = {
-                n: [(file, *at[n]) for file, at in files if n in at] for n in range(len(shards))
+                n: [(file, *span) for file, at in files for span in at.get(n, ())]
+                for n in range(len(shards))
             }
             stale = [n for n in parts if parts[n] or shards.span(n)[1] > shards.stored.rows]
             for first in range(min(len(stale), len(workers))):

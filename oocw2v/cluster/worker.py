@@ -33,6 +33,7 @@ from oocw2v.training.methods import METHODS
 from oocw2v.training.sites import Machine
 
 CHANGES = "changes"  # a folder in the model's work folder
+Spans = dict[int, list[tuple[int, int]]]  # where in a file each shard's changes lie
 _one_at_a_time = threading.Lock()  # the budget is for the whole process
 
 
@@ -56,7 +57,7 @@ class Order(NamedTuple):
 class Trained(NamedTuple):
     tokens: int
     tally: Tally
-    files: dict[str, tuple[str, dict[int, tuple[int, int]]]]  # by table: a name, and shards' spans
+    files: dict[str, tuple[str, Spans]]  # by table
 
 
 def check(order: Order) -> str:
