@@ -36,7 +36,6 @@ def export(
     if path.suffix in (".gz", ".bz2", ".xz", ".zst", ".zip"):
         raise SettingsError(f"exports are not compressed; instead of {path}, pipe `export MODEL -`")
     name = (format or path.suffix or "txt" * (str(path) == "-")).lower().removeprefix(".")
-    name = {"hdf5": "h5", "word2vec": "txt"}.get(name, name)
     if name not in WRITERS:
         problem = f"there is no format {format!r}" if format else f"{path} does not show a format"
         raise SettingsError(f"{problem}; --format takes {', '.join(WRITERS)}")

@@ -18,7 +18,7 @@ IMPORTED_SHARE = 0.2  # assumed, since the text behind imported vectors is not k
 
 def anchor(journal: Journal, material: Material, name: str, record: TableRecord) -> None:
     """Changes `record` in place."""
-    if not (earlier := material.earlier) or name not in earlier.generation["tables"]:
+    if not (earlier := material.earlier):
         return
     old, new = (
         Table(journal.store, earlier.generation["tables"][name]),
