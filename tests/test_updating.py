@@ -104,14 +104,14 @@ def test_a_stopped_update_leaves_the_old_model_and_ends_with_the_same_bits(tmp_p
 def test_freeze_old_moves_only_new_rows_and_shares_files(tmp_path, method, slots):
     with small(slots):
         model = oocw2v.train(tmp_path / "m", random_sentences(900, 400), **QUICK, method=method)
-        before, files = vectors_of(model), set(tmp_path.glob("m/data/*-0*.npy"))
+        before, shards = vectors_of(model), set(tmp_path.glob("m/data/*-?????-*.npy"))
         idle = oocw2v.open(shutil.copytree(tmp_path / "m", tmp_path / "idle"))
         idle.update(new := random_sentences(900, 900, seed=1), lr=1e-9, **ONE)
         model.update(new, freeze_old=True, sample=0, **ONE)
     assert (vectors_of(model)[: len(before)] == before).all()
     assert np.abs(vectors_of(model) - vectors_of(idle))[len(before) :].max() > 1e-3
     cli("clean", tmp_path / "m")
-    assert len(files & set(tmp_path.glob("m/data/*"))) >= len(files) - 2
+    assert len(shards & set(tmp_path.glob("m/data/*"))) >= len(shards) - 2 > 0
 
 
 def test_repeated_empty_and_known_data(tmp_path, model, topical_text):
