@@ -4,14 +4,16 @@ A step sets up to 16 input rows against a *tile* of up to 8 output rows. Rows ar
 addresses. `scores` holds 8 floats for each input row: first dot products, then step sizes.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from oocw2v.backend import GROUP
 from oocw2v_numba.simd import FLOAT, INT64, Emitter, Value, vector_routine
 
 TILE = 8
 MOST_INPUTS = 16
+PARTS = 3  # vectors of a row that one step of `update_outputs` takes
 
 # Least-squares fits at Chebyshev nodes, good to 1e-5: 2**x on [-1, 0], log1p(x) / x on [0, 1].
 EXP2 = (0.99999809, 0.69305067, 0.23943921, 0.05322683, 0.00684199)
@@ -106,49 +108,73 @@ def differentiate(
 
 
 @vector_routine
-def update(
+def update_outputs(
     v: Emitter,
     width: int,
     tile: int,
     inputs: Value,
-    input_sinks: Value,
     count: Value,
     outputs: Value,
-    output_sinks: Value,
+    sinks: Value,
     scores: Value,
+    before: Value,
+    *upcoming: Value,
 ) -> None:
-    """Add each row's change to its sink."""
+    """Add each output's change to its sink, and keep the row as it was, at `before`.
 
-    def update_outputs(chosen: Sequence[int]) -> None:
-        def update_part(part: Value) -> None:
-            ys = [v.load(v.address(outputs, k), part) for k in chosen]
+    The next step's outputs and new inputs are fetched meanwhile, a few lines at a time: asked for
+    all at once, they fill the core's queue of misses and stall it.
+    """
+    next_outputs, next_inputs = upcoming
+    wanted = [(next_outputs, k) for k in range(tile)] + [(next_inputs, k) for k in range(GROUP)]
+    at_once = v.lanes // 2  # times PARTS sums; 8-lane CPUs have 16 registers, and the others 32
+    passes = -(-tile // at_once)
 
-            def update_input(c: Value, *changes: Value) -> list[Value]:
-                sizes = [v.broadcast(v.offset(scores, c, 4 * TILE), k) for k in chosen]
-                x, sink = v.load(v.address(inputs, c), part), v.address(input_sinks, c)
-                change = v.builder.fmul(sizes[0], ys[0])
-                for size, y in zip(sizes[1:], ys[1:], strict=True):
-                    change = v.fma(size, y, change)
-                v.store(v.builder.fadd(v.load(sink, part), change), sink, part)
-                return [v.fma(size, x, total) for size, total in zip(sizes, changes, strict=True)]
+    def update(number: int, parts: int, step: Value) -> None:
+        chosen = range(tile)[number * at_once :][:at_once]
 
-            changes = v.loop(count, update_input, *[v.constant(0)] * len(chosen))
-            for k, change in zip(chosen, changes, strict=True):
-                sink = v.address(output_sinks, k)  # loaded afresh: an output may occur twice
-                v.store(v.builder.fadd(v.load(sink, part), change), sink, part)
+        def here(row: Value) -> Value:
+            return v.offset(row, step, 4 * v.lanes * PARTS)
 
-        v.loop(width // v.lanes, update_part)
+        def accumulate(c: Value, *totals: Value) -> list[Value]:
+            xs = [v.load(here(v.address(inputs, c)), part) for part in range(parts)]
+            sizes = [v.broadcast(v.offset(scores, c, 4 * TILE), k) for k in chosen]
+            return [v.fma(sizes[i // parts], xs[i % parts], each) for i, each in enumerate(totals)]
 
-    at_once = v.lanes // 2  # each output takes two registers, and 8-lane CPUs have only 16
-    for first in range(0, tile, at_once):
-        update_outputs(range(first, min(first + at_once, tile)))
+        for row in wanted[number::passes]:
+            v.prefetch(here(v.address(*row)), -(-parts * v.lanes // 16))
+        changes = iter(v.loop(count, accumulate, *[v.constant(0)] * (len(chosen) * parts)))
+        for k in chosen:
+            row, sink = here(v.address(outputs, k)), here(v.address(sinks, k))
+            for part in range(parts):
+                v.store(v.load(row, part), here(v.offset(before, k, 4 * width)), part)
+                v.store(v.builder.fadd(v.load(sink, part), next(changes)), sink, part)
+
+    steps, rest = divmod(width // v.lanes, PARTS)
+    for number in range(passes):
+        if steps:
+            v.loop(steps, functools.partial(update, number, PARTS))
+        if rest:
+            update(number, rest, steps)
 
 
 @vector_routine
-def prefetch(v: Emitter, width: int, rows: int, addresses: Value) -> None:
-    for row in range(rows):
-        # The hardware follows a longer row by itself.
-        v.prefetch(v.address(addresses, row), min(-(-width // 16), 8))
+def update_inputs(
+    v: Emitter, width: int, tile: int, sinks: Value, count: Value, scores: Value, before: Value
+) -> None:
+    def update(c: Value) -> None:
+        sink = v.address(sinks, c)
+        sizes = [v.broadcast(v.offset(scores, c, 4 * TILE), k) for k in range(tile)]
+
+        def update_part(part: Value) -> None:
+            total = v.load(sink, part)
+            for k, size in enumerate(sizes):
+                total = v.fma(size, v.load(v.offset(before, k, 4 * width), part), total)
+            v.store(total, sink, part)
+
+        v.loop(width // v.lanes, update_part)
+
+    v.loop(count, update)
 
 
 def _in_slices(v: Emitter, width: int, work: Callable[[range], None]) -> None:

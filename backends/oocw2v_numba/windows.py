@@ -36,15 +36,16 @@ from oocw2v_numba.tiles import (
     TILE,
     average,
     differentiate,
-    prefetch,
     score,
     spread,
-    update,
+    update_inputs,
+    update_outputs,
 )
 
 # The rows of a thread's `floats` array. CBOW has a mean and a change for each window of a group.
 SCORES, LOSSES, SPARE_ROW, MEANS = range(4)
 CHANGES = MEANS + GROUP + 1
+BEFORE = CHANGES + GROUP
 
 
 def tiling(negative: int) -> tuple[int, int]:
@@ -67,7 +68,7 @@ class WindowTrainer:
     def work(self, page: Windows, queue: Iterator[tuple[int, int]]) -> Tally:
         task, length = self._task, page.contexts.shape[1]
         tiles, tile = tiling(task.negative)
-        floats = aligned_zeros(CHANGES + GROUP, max(padded(task.dim), MOST_INPUTS * TILE))
+        floats = aligned_zeros(BEFORE + TILE, max(padded(task.dim), MOST_INPUTS * TILE))
         arguments = (
             self._tables["input"],
             self._tables["output"],
@@ -122,6 +123,7 @@ def _kernel(cbow: bool, lanes: int, width: int, negative: int, revision: int) ->
         dropped, examples, loss = 0 * revision, 0, 0.0
         length, scores, spare_row = contexts.shape[1], floats[0, SCORES], floats[0, SPARE_ROW]
 
+        before = floats[0, BEFORE]
         for block in range(first_block, last_block):
             key = keys[block] & 0xFFFFFFFF  # as a signed 64-bit integer
             count = subsample(contexts[block], key, keep, kept)
@@ -151,7 +153,6 @@ def _kernel(cbow: bool, lanes: int, width: int, negative: int, revision: int) ->
             for group in range(groups):
                 centre = begin + group * GROUP
                 ahead = address(kept, INPUT, min(centre + GROUP + window, count))
-                prefetch(lanes, width, GROUP, (ahead,))
                 bags = 0  # a bit for each window that has a mean
                 if cbow:
                     low, high = 0, GROUP
@@ -169,7 +170,6 @@ def _kernel(cbow: bool, lanes: int, width: int, negative: int, revision: int) ->
                 for part in range(tiles):
                     at = group * per_group + part * tile
                     rows, sinks = address(targets, OUTPUT, at), address(targets, OUTPUT_SINK, at)
-                    prefetch(lanes, width, tile, (rows + 8 * tile,))
                     positives = (1 << GROUP) - 1 if part == 0 else 0
                     uses0, uses1, uses2 = positives & 1, positives & 2, positives & 4
                     for k in range(tile):
@@ -197,7 +197,9 @@ def _kernel(cbow: bool, lanes: int, width: int, negative: int, revision: int) ->
                         score(lanes, width, tile, (near, n, rows, scores))
                         step = (scores, n, rates[block], floats[0, LOSSES], positives)
                         differentiate(lanes, width, tile, (*step, *masks, uses0, uses1, uses2))
-                        update(lanes, width, tile, (near, changes, n, rows, sinks, scores))
+                        places = near, n, rows, sinks, scores, before, rows + 8 * tile, ahead
+                        update_outputs(lanes, width, tile, places)
+                        update_inputs(lanes, width, tile, (changes, n, scores, before))
                         first += n
 
                 for w in range(GROUP if cbow else 0):
