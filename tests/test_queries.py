@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -42,6 +43,11 @@ def test_look_ups(topical):
         assert isinstance(raised.value, oocw2v.Error)
 
 
+def test_look_ups_cross_the_cached_pages_of_the_index(both):
+    with mock.patch("oocw2v.store.keys._PAGE", 3), oocw2v.open(both[2]) as model:
+        assert [model.key(model.index(key)) for key in model] == both[1].index_to_key
+
+
 def test_neighbours_equal_gensims(both):
     model, peer, path = both
     for query in ((["w3"], []), (["w9", "w40"], ["w2"]), ([model["w5"]], [])):
@@ -55,6 +61,14 @@ def test_neighbours_equal_gensims(both):
         )
     printed = cli("similar", path, "w9", "w40", "--minus", "w2", "--top", 3).stdout
     assert printed.split()[::2] == [key for key, _ in model.most_similar(["w9", "w40"], "w2", 3)]
+
+
+def test_ties_go_to_the_earlier_row_across_threads(both):
+    model = both[0]
+    with mock.patch("oocw2v.query.search.UNTHREADED_FLOATS", 100):
+        assert [key for key, _ in model.most_similar(np.zeros(8), topn=200)] == list(model)[:200]
+        alone, batch = model.most_similar("w3"), model.most_similar_batch(["w3", "w4"])[0]
+    assert dict(alone) == pytest.approx(dict(batch), abs=1e-5)
 
 
 def test_evaluation_equals_gensims(tmp_path, both):

@@ -36,10 +36,9 @@ def look_ups(path: str, memory: str, _: str) -> None:
     model = oocw2v.open(path, memory=memory)
     timed("10,000 random keys", lambda: model.lookup(keys), 5)
     timed("first most_similar", lambda: model.most_similar(keys[0]))
-    timed("later most_similar", lambda: model.most_similar(keys[0]), 7)
 
 
-def gensim(path: str, *_: str) -> None:
+def gensim(path: str, memory: str, _: str) -> None:
     import numpy as np
     from gensim.models import KeyedVectors
 
@@ -49,7 +48,16 @@ def gensim(path: str, *_: str) -> None:
     peer = KeyedVectors(model.dim)
     peer.add_vectors(list(model), model.rows(np.arange(len(model))))
     timed("gensim's first most_similar", lambda: peer.most_similar(model.key(9)))
-    timed("gensim's later most_similar", lambda: peer.most_similar(model.key(9)), 7)
+    (ours := oocw2v.open(path, memory=memory)).most_similar(model.key(9))
+
+    def seconds(searcher) -> float:
+        time.sleep(0.2)  # BLAS's threads spin for a while after a search
+        began = time.perf_counter()
+        searcher.most_similar(model.key(9))
+        return time.perf_counter() - began
+
+    turns = np.median([(seconds(ours), seconds(peer)) for _ in range(21)], axis=0)
+    print("later most_similar, in turn: {:.3f} s, and gensim's {:.3f} s".format(*turns))
 
 
 def pairs(path: str, memory: str, corpus: str) -> None:

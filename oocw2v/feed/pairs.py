@@ -64,16 +64,21 @@ class Sampler:
     def _key(self) -> int:
         return int(self._random.integers(2**32))
 
+    def _subsampled(self, rows: Ids) -> Ids:
+        hot, stays = self._found.hot_rows, rows != UNKNOWN
+        near = np.flatnonzero((rows >= 0) & (rows <= hot.max(initial=-1)))
+        at = hot.searchsorted(rows[near])
+        stays[near] = (hot[at] != rows[near]) | (
+            self._random.random(len(at)) < self._found.chances[at]
+        )
+        return rows.compress(stays)
+
     def pairs(self, text: Iterable[Ids]) -> Iterator[Array]:
         window = self._settings.window
-        hot, chances = np.append(self._found.hot_rows, 2**31 - 1), np.append(self._found.chances, 1)
         rows = reaches = np.zeros(0, np.int32)
         for chunk in text:
             for start, stop in spans(len(chunk), PAIRS_AT_ONCE // window):
-                new = chunk[start:stop]
-                new = new[new != UNKNOWN]
-                at = hot.searchsorted(new)
-                new = new[(hot[at] != new) | (self._random.random(len(new)) < chances[at])]
+                new = self._subsampled(chunk[start:stop])
                 drawn = self._random.integers(
                     1 if self._shrink else window, window + 1, len(new), np.int32
                 )
@@ -102,10 +107,8 @@ class Sampler:
             uses += len(pairs) * negative + 1
 
     def _noise(self) -> Ids:
-        points = np.arange(NOISE, dtype=np.float64)
-        points += self._random.random()
-        points *= self._found.total_weight / NOISE
-        noise = frequencies.rows_at(self._counts, self._settings.ns_exponent, points)
+        shape = self._settings.ns_exponent, self._found.total_weight, NOISE
+        noise = frequencies.noise_in_memory(self._counts, *shape, self._random.random())
         self._random.shuffle(noise)
         return noise
 

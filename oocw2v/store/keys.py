@@ -1,6 +1,6 @@
 """Lists of keys on disk: UTF-8, each key closed by a byte that UTF-8 never uses."""
 
-import struct
+import functools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -10,6 +10,7 @@ from oocw2v.disk import DiskArray, Workspace
 
 END = b"\xff"
 STRIDE = 64  # the start of every 64th key is recorded
+_PAGE = 256  # of those starts are read, and cached, together
 
 
 def key_batches(blob: DiskArray, size: int = 1 << 19) -> Iterator[bytes]:
@@ -52,12 +53,17 @@ def mark_strides(blob: DiskArray, name: str, work: Workspace) -> tuple[DiskArray
 
 class KeyList:
     def __init__(self, arrays: Mapping[str, DiskArray], name: str) -> None:
-        self.blob, self._starts = arrays[f"{name}/bytes"], arrays[f"{name}/starts"]
+        self.blob, starts = arrays[f"{name}/bytes"], arrays[f"{name}/starts"]
+
+        @functools.lru_cache(1024)
+        def page(number: int) -> memoryview:
+            return starts.read(number * _PAGE, (number + 1) * _PAGE + 1).astype(np.int64).data
+
+        self._starts = page
 
     def stride_bytes(self, number: int) -> bytes:
-        return self.blob.read_bytes(
-            *struct.unpack("<2q", self._starts.read_bytes(number, number + 2))
-        )
+        starts, at = self._starts(number // _PAGE), number % _PAGE
+        return self.blob.read_bytes(starts[at], starts[at + 1])
 
     def stride(self, number: int) -> list[bytes]:
         return self.stride_bytes(number).split(END)[:-1]

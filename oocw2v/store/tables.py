@@ -1,5 +1,6 @@
 """A table of float32 rows, stored as .npy shards of a fixed number of rows."""
 
+import contextlib
 import mmap
 import os
 from collections.abc import Iterator
@@ -17,7 +18,6 @@ from oocw2v.store.records import FileRecord, TableRecord
 
 SHARD_BYTES = 16 << 20  # a shard must fit in the smallest budget
 LARGEST_VALUE = 1e15  # the squares of a row must still add up in float32
-_AT_ONCE = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)  # one call beats many page faults
 
 
 def empty_table(width: int) -> TableRecord:
@@ -107,10 +107,10 @@ class Table:
                         raise StoreError(f"{shard.path} is damaged: it ends early")
         return out
 
-    def scan(self, limit: int | None = None) -> Iterator[tuple[int, Floats]]:
-        """Each shard, memory-mapped, after its first row. It is unmapped once let go of."""
-        rows = self.rows if limit is None else min(limit, self.rows)
-        for number, (start, stop) in enumerate(spans(rows, self.shard_rows)):
-            with self.open_shard(number) as shard:
-                mapped = mmap.mmap(shard.descriptor, 0, _AT_ONCE, mmap.PROT_READ)
-            yield start, np.frombuffer(mapped, self.dtype, stop - start, shard.offset)
+    def mapped(self, number: int) -> Floats:
+        """A shard, memory-mapped. It is unmapped once let go of."""
+        with self.open_shard(number) as shard:
+            mapped = mmap.mmap(shard.descriptor, 0, access=mmap.ACCESS_READ)
+        with contextlib.suppress(OSError, AttributeError):  # on Linux, far fewer pages to map
+            mapped.madvise(mmap.MADV_HUGEPAGE)
+        return np.frombuffer(mapped, self.dtype, len(shard), shard.offset)

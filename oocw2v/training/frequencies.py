@@ -19,8 +19,10 @@ class Frequencies(NamedTuple):
 
 
 def _weights(counts: Array, exponent: float) -> Array:
-    weights: Array = np.power(counts, exponent, out=np.zeros(len(counts)), where=counts > 0)
-    return weights
+    """Rows go by falling count, so each slow power serves a long run of them."""
+    firsts = np.flatnonzero(np.append(True, counts[1:] != counts[:-1]))
+    powers = np.power(counts[firsts], exponent, out=np.zeros(len(firsts)), where=counts[firsts] > 0)
+    return np.repeat(powers, np.diff(firsts, append=len(counts)))
 
 
 def total(counts: Readable) -> float:
@@ -63,12 +65,14 @@ def write_noise(
         cursor["passed"] = float(passed[-1])
 
 
-def rows_at(counts: Readable, exponent: float, points: Array) -> Ids:
-    """The row that each of these rising points of the noise distribution's total weight is in."""
-    rows, passed, done = np.full(len(points), len(counts) - 1, np.int32), 0.0, 0
+def noise_in_memory(
+    counts: Readable, exponent: float, weight: float, length: int, phase: float
+) -> Ids:
+    """Like `write_noise`. `phase`, from 0 to 1, decides which of the rarest rows get a place."""
+    rows, passed, done = np.full(length, len(counts) - 1, np.int32), 0.0, 0
     for start, stop in spans(len(counts), ROWS_AT_ONCE):
         edges = passed + np.cumsum(_weights(counts.read(start, stop), exponent))
-        ends, passed = points.searchsorted(edges), float(edges[-1])
-        numbers = np.arange(start, stop, dtype=np.int32)
+        ends = np.minimum(edges * (length / weight) + phase, length).astype(np.int64)
+        numbers, passed = np.arange(start, stop, dtype=np.int32), float(edges[-1])
         rows[done : ends[-1]], done = np.repeat(numbers, np.diff(ends, prepend=done)), ends[-1]
     return rows
