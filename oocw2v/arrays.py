@@ -1,4 +1,4 @@
-"""Array type names, and the two idioms that every out-of-core pass uses."""
+"""Array type names, and a few idioms that many passes use."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,3 +24,15 @@ def equal_runs(values: Array) -> list[tuple[int, int, int]]:
         return []
     starts = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()]
     return list(zip(values[starts].tolist(), starts, [*starts[1:], len(values)], strict=True))
+
+
+def inverse_norms(vectors: Array) -> Floats:
+    """Zero for a zero vector, which is then like nothing."""
+    norms = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+    inverse: Floats = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    return inverse
+
+
+def unit(vectors: Array) -> Floats:
+    scaled: Floats = vectors * inverse_norms(vectors)[..., None]
+    return scaled

@@ -115,11 +115,15 @@ class Journal:
     def stopping(self) -> bool:
         return bool(self._stopping)
 
-    def poll(self) -> None:
-        """Inside a long step: drop it rather than overrun, unless no run would ever get further."""
+    def poll(self, save: Callable[[], None] = lambda: None) -> None:
+        """Inside a long step: drop it rather than overrun, unless no run would ever get further.
+
+        `save` may keep the steps before it.
+        """
         late = time.monotonic() + EXIT_SECONDS > self._deadline and self.has_saved
         if self.control.stop_reason or late:
             self._stopping = self.control.stop_reason or "--max-time"
+            save()
             self._stop()
 
     def checkpoint(self, tidy: Callable[[], None] = lambda: None, *, may_stop: bool = True) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oocw2v import calls
-from oocw2v.arrays import Floats
+from oocw2v.arrays import Floats, unit
 from oocw2v.budget import LEAST_TO_READ, Budget
 from oocw2v.errors import InputError, InputTypeError, StoreError
 from oocw2v.feed.batches import Batches
@@ -116,7 +116,7 @@ class Model:
         return vectors, rows >= 0
 
     def similarity(self, first: str, second: str) -> float:
-        return float(search.unit(self[first]) @ search.unit(self[second]))
+        return float(unit(self[first]) @ unit(self[second]))
 
     def most_similar(
         self,
@@ -143,7 +143,7 @@ class Model:
         for term, sign in terms:
             if not isinstance(term, np.ndarray):
                 rows.append(self.index(term))
-                total += sign * search.unit(self.rows(rows[-1]))
+                total += sign * unit(self.rows(rows[-1]))
             elif term.shape == total.shape and np.isfinite(term).all():
                 total += sign * term  # as in gensim, a vector keeps its length
             else:
@@ -181,10 +181,10 @@ class Model:
         """
         from oocw2v.feed import passes  # brings in the compiler
 
-        reading = passes.Reading(self._open, corpus, options, passes.READING + passes.SAMPLING)
+        text = passes.Text(self._open, corpus, options, passes.READING + passes.SAMPLING)
         sizes = checked("batch_size", batch_size), _buffer(shuffle, 1 << 18)
-        one_pass = passes.Pairs(reading, *sizes, shrink_windows)
-        return Batches(one_pass, checked("prefetch", prefetch), repeatable=reading.repeatable)
+        one_pass = passes.Pairs(text, *sizes, shrink_windows)
+        return Batches(one_pass, checked("prefetch", prefetch), repeatable=text.repeatable)
 
     def sequences(
         self,
@@ -207,9 +207,9 @@ class Model:
         """
         from oocw2v.feed import passes
 
-        reading = passes.Reading(self._open, corpus, options, passes.READING)
+        text = passes.Text(self._open, corpus, options, passes.READING)
         one_pass = passes.Sequences(
-            reading,
+            text,
             checked("batch_size", batch_size),
             _buffer(shuffle, 10_000),
             bucket,
@@ -217,7 +217,7 @@ class Model:
             checked("unknown", unknown) == "zero",
             labels,
         )
-        return Batches(one_pass, checked("prefetch", prefetch), repeatable=reading.repeatable)
+        return Batches(one_pass, checked("prefetch", prefetch), repeatable=text.repeatable)
 
     def export(
         self,

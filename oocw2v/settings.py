@@ -25,7 +25,7 @@ TOKENIZERS = ("words", "whitespace", "chars")
 CUSTOM = "custom"  # stored for a tokeniser that is a Python function
 
 UPDATE_EPOCHS = 0.6  # as a share of the first training's
-_FIXED = ("method", "dim", "window", "tokenizer")  # for the model's life
+FIXED = ("method", "dim", "window", "tokenizer")  # for the model's life
 _CHOICES = {
     "unknown": ("skip", "zero"),
     "optimizer": ("sgd", "adagrad"),
@@ -164,7 +164,7 @@ class Settings:
         """The settings of one update to a model that was trained with these."""
         shorter = dataclasses.replace(self, epochs=math.ceil(UPDATE_EPOCHS * self.epochs))
         settings = shorter.for_new_data().changed(options)
-        if fixed := [name for name in _FIXED if getattr(settings, name) != getattr(self, name)]:
+        if fixed := [name for name in FIXED if getattr(settings, name) != getattr(self, name)]:
             raise SettingsError(
                 f"an update cannot change {flag(fixed[0])}: the model has {getattr(self, fixed[0])}"
             )

@@ -146,6 +146,12 @@ def test_packing_is_found_by_the_bytes_and_a_cut_is_named(saved, kind):
         read(saved("packed.csv", whole[: min(len(whole) - 30, 3000)]))
 
 
+def test_hidden_members_are_counted(saved):
+    for pack in (zipped, tarred):
+        found, said = read(saved("a", pack({"../a.txt": b"oak", ".git/b": b"elm", ".c": b"yew"})))
+        assert found == [["oak"]] and "hidden files in archives skipped: 2" in said
+
+
 def test_parquet(tmp_path):
     columns = {"id": range(90), "story": TEXTS, "words": EXPECTED}
     pyarrow.parquet.write_table(pyarrow.table(columns), path := tmp_path / "a", row_group_size=7)

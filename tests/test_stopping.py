@@ -29,7 +29,8 @@ from helpers import (
     write_text,
 )
 from oocw2v import calls
-from oocw2v.journal import Journal
+from oocw2v.journal import Control, Journal
+from oocw2v.paging.planner import Plan
 from oocw2v.store import upkeep
 from oocw2v.store.directory import Store
 from oocw2v.store.status import describe
@@ -88,6 +89,30 @@ def test_a_stop_at_every_step_still_ends(tmp_path, unbroken, slots):
     with small():
         oocw2v.train(tmp_path / "whole", text, **QUICK)
     assert bits(path) == bits(tmp_path / "whole")
+
+
+def test_a_signal_while_linking_pages_keeps_the_plan(tmp_path, unbroken):
+    link, control = Plan._link, Control()
+
+    def signalled(plan, table, low, high, poll):
+        polls = itertools.count()
+
+        def late_poll():
+            control.stop_reason = "a test" * (next(polls) > 1)
+            poll()
+
+        link(plan, table, low, high, late_poll)
+
+    with small(2):
+        with (
+            mock.patch.object(Plan, "_link", signalled),
+            pytest.raises(oocw2v.Stopped),
+            calls.job(store := Store(tmp_path / "m"), QUICK, control) as job,
+        ):
+            job.train(CORPUS, QUICK, overwrite=False)
+        assert store.checkpoint()["cursors"]["training"]["round"]["lengths"]["pages"]
+        resume(store.path)
+    assert bits(store.path) == unbroken
 
 
 class Killed(BaseException):

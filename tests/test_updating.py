@@ -25,7 +25,10 @@ from helpers import (
     vectors_of,
     write_text,
 )
+from oocw2v.formats.importing import import_vectors
+from oocw2v.journal import Control
 from oocw2v.settings import METHODS
+from oocw2v.store.directory import Store
 from small import small
 
 ONE = {"threads": 1, "backend": "numba"}
@@ -164,6 +167,39 @@ def test_imported_vectors_are_fine_tuned_not_wrecked(tmp_path, topical):
     assert knows_topics(model) and model.count("t0_0") > 0 and "t6_0" in model
     for key in topical:
         assert np.linalg.norm(model[key] - topical[key]) < 0.3 * np.linalg.norm(topical[key])
+
+
+def imported(path, vectors):
+    lines = (
+        f"w{row} {' '.join(map(str, values))}\n" for row, values in enumerate(vectors.tolist())
+    )
+    (file := path.with_suffix(".txt")).write_text("".join(lines))
+    import_vectors(Store(path), file, Control(), format="glove")
+    return oocw2v.open(path)
+
+
+def test_a_new_key_learns_from_imported_contexts_that_it_meets_once(tmp_path):
+    random = np.random.default_rng(0)
+    vectors = np.repeat(np.eye(8), 200, axis=0) + random.normal(0, 0.1, (1600, 8))
+    text = [[f"w{row}", f"new{row // 200}"] for row in random.permutation(1600)[:80]]
+    model = imported(tmp_path / "m", vectors).update(text, sample=0, epochs=1, min_count=1, **ONE)
+    assert [model[f"new{topic}"].argmax() for topic in range(8)] == list(range(8))
+
+
+@pytest.mark.parametrize("kind", ["zero", "same", "opposed", "long", "short"])
+def test_an_import_updates_to_the_same_bits_through_stops(tmp_path, kind):
+    noise = np.random.default_rng(0).normal(size=(300, 8))
+    vectors = {"zero": 0 * noise, "same": 0 * noise + 1, "long": 2 * noise, "short": noise / 1e6}
+    vectors = vectors.get(kind, np.sign(noise[:, :1]) * np.ones(8))
+    text = random_sentences(300, 400)
+    with small():
+        imported(tmp_path / "whole", vectors).update(text, min_count=1, **ONE)
+    with small(2):
+        model = imported(tmp_path / "m", vectors)
+        while len(model) == 300:
+            with stopping_after(3):
+                model.update(text, min_count=1, **ONE)
+    assert bits(tmp_path / "m") == bits(tmp_path / "whole")
 
 
 def test_an_emptied_replay_store_fills_with_each_stripe_once(tmp_path, model):

@@ -56,7 +56,6 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "cluster": (str, "ADDRESS", "A Dask scheduler whose workers do the work."),
     "scratch": (str, "DIR", "A fast local folder for the rows in transit."),
 }
-FIXED = ("method", "dim", "window", "tokenizer")
 LEARNING = (
     "negative",
     "min_count",

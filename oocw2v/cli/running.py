@@ -14,7 +14,6 @@ from oocw2v import calls, progress, system
 from oocw2v.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.cli import wording
 from oocw2v.cli.options import (
-    FIXED,
     LEARNING,
     READING,
     RESOURCES,
@@ -27,6 +26,7 @@ from oocw2v.cli.options import (
 )
 from oocw2v.errors import Stopped
 from oocw2v.journal import Control
+from oocw2v.settings import FIXED
 from oocw2v.store.directory import Store
 from oocw2v.store.status import describe
 
@@ -132,6 +132,7 @@ def import_(
 
 
 def _paths(corpus: list[str]) -> list[Path]:
+    """As strings, a missing name with a space in it would pass for a sentence."""
     return [Path(name) for name in corpus]
 
 

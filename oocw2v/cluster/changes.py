@@ -31,10 +31,8 @@ class Recording(Shards):
         changed, first = np.flatnonzero(values.any(axis=1)), len(self.file)
         for start, stop in spans(len(changed), BUFFER // self.file.dtype.itemsize):
             changes = np.empty(stop - start, self.file.dtype)
-            changes[:, 0], changes[:, 1:] = (
-                changed[start:stop],
-                values[changed[start:stop]].view("<i4"),
-            )
+            rows = changed[start:stop]
+            changes[:, 0], changes[:, 1:] = rows, values[rows].view("<i4")
             self.file.append(changes)
         if len(changed):
             self.spans.setdefault(number, []).append((first, len(self.file)))

@@ -5,13 +5,13 @@ import copy
 import dataclasses
 import functools
 import itertools
+import math
 import shutil
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError, Executor
 from importlib import metadata
-from importlib.metadata import version
 from typing import Any
 
 from oocw2v.arrays import spans
@@ -112,7 +112,7 @@ class Cluster:
     def _check_versions(self, addresses: list[str]) -> None:
         """With the standard library alone: a task that a worker cannot import fails obscurely."""
         for package in ("oocw2v", "distributed", "numpy"):
-            ours = version(package)
+            ours = metadata.version(package)
             found = self._client.run(
                 metadata.version, package, workers=addresses, on_error="return"
             )
@@ -186,9 +186,8 @@ class Cluster:
         most = MOST_TOKENS * min(order.resources.threads for order in workers.values())
         each = max(1, min(most // feed.stripe_tokens, feed.stripes // (MERGES * len(workers) ** 2)))
         left = page_limit(feed, start, feed.stripes) - start
-        stop = start + -(
-            -left // -(-left // (each * len(workers)))
-        )  # even rounds to the epoch's end
+        rounds = math.ceil(left / (each * len(workers)))  # even ones, to the epoch's end
+        stop = start + math.ceil(left / rounds)
         shares = spans(stop - start, -(-(stop - start) // len(workers)))
         state = copy.deepcopy(journal.state)
         jobs = [

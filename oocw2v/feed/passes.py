@@ -23,7 +23,9 @@ READING = ("tokenizer", "field", "encoding", "sample_docs", "stratify", "seed")
 SAMPLING = ("window", "negative", "sample", "ns_exponent")
 
 
-class Reading:
+class Text:
+    """A corpus, as a model reads it."""
+
     def __init__(
         self, model: Snapshot, corpus: Any, options: Mapping[str, Any], allowed: tuple[str, ...]
     ) -> None:
@@ -57,25 +59,25 @@ class Reading:
 
 @dataclass
 class Pairs:
-    reading: Reading
+    text: Text
     batch_size: int
     shuffle: int
     shrink_windows: bool
 
     def __call__(self, epoch: int) -> Iterator[Callable[[], Batch]]:
-        model, settings = self.reading.model, self.reading.settings
+        model, settings = self.text.model, self.text.settings
         counts: Readable = model.vocabulary.counts
         if not model.generation["tokens"]:  # imported vectors have no counts
             counts = Computed(counts.dtype, len(counts), lambda start, stop: np.ones(stop - start))
             settings = dataclasses.replace(settings, sample=0)
         sampler = pairs.Sampler(counts, settings, self.shrink_windows, epoch)
-        found = sampler.pairs(self.reading.rows(whole_texts=False))
+        found = sampler.pairs(self.text.rows(whole_texts=False))
         return sampler.batches(sampler.shuffled(found, self.shuffle), self.batch_size)
 
 
 @dataclass
 class Sequences:
-    reading: Reading
+    text: Text
     batch_size: int
     shuffle: int
     bucket: bool
@@ -84,9 +86,9 @@ class Sequences:
     labels: Iterable[Any] | None
 
     def __call__(self, epoch: int) -> Iterator[Callable[[], Batch]]:
-        random = np.random.default_rng(key_for(self.reading.settings.seed, "sequences", epoch))
-        chunks = self.reading.rows(whole_texts=True)
+        random = np.random.default_rng(key_for(self.text.settings.seed, "sequences", epoch))
+        chunks = self.text.rows(whole_texts=True)
         texts = sequences.texts_in(chunks, self.max_length, self.keep_unknown)
         mixed = sequences.shuffled(sequences.labelled(texts, self.labels), self.shuffle, random)
-        table = self.reading.model.vectors
+        table = self.text.model.vectors
         return sequences.batches(table, mixed, self.batch_size, self.bucket, random)

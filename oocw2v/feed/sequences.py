@@ -17,7 +17,7 @@ from oocw2v.text.dictionary import SENTENCE_END
 from oocw2v.text.tokenize import token_stream
 
 BUCKET_BATCHES = 50  # sorted by length together
-Text = tuple[Any, ...]  # its rows, then its label if it has one
+Example = tuple[Any, ...]  # its rows, then its label if it has one
 
 
 def split(tokenizer: str, text: str) -> list[str]:
@@ -36,7 +36,7 @@ def texts_in(chunks: Iterable[Ids], most: int | None, keep_unknown: bool) -> Ite
         rest = rows[start:][:most]
 
 
-def labelled(texts: Iterable[Ids], labels: Iterable[Any] | None) -> Iterator[Text]:
+def labelled(texts: Iterable[Ids], labels: Iterable[Any] | None) -> Iterator[Example]:
     if labels is None:
         yield from zip(texts)
         return
@@ -49,7 +49,7 @@ def labelled(texts: Iterable[Ids], labels: Iterable[Any] | None) -> Iterator[Tex
         yield text, label
 
 
-def shuffled(texts: Iterable[Text], size: int, random: np.random.Generator) -> Iterator[Text]:
+def shuffled(texts: Iterable[Example], size: int, random: np.random.Generator) -> Iterator[Example]:
     texts = iter(texts)
     buffer = list(itertools.islice(texts, size))
     for text in texts:
@@ -61,7 +61,7 @@ def shuffled(texts: Iterable[Text], size: int, random: np.random.Generator) -> I
 
 
 def batches(
-    table: Table, texts: Iterator[Text], size: int, bucket: bool, random: np.random.Generator
+    table: Table, texts: Iterator[Example], size: int, bucket: bool, random: np.random.Generator
 ) -> Iterator[Callable[[], Batch]]:
     while pool := list(itertools.islice(texts, size * (BUCKET_BATCHES if bucket else 1))):
         if bucket:
@@ -70,7 +70,7 @@ def batches(
             yield functools.partial(_padded, table, pool[start : start + size])
 
 
-def _padded(table: Table, texts: list[Text]) -> Batch:
+def _padded(table: Table, texts: list[Example]) -> Batch:
     rows, *labels = zip(*texts, strict=True)
     lengths = np.array([len(each) for each in rows], np.int64)
     distinct, places = np.unique(np.concatenate(rows), return_inverse=True)

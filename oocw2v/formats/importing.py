@@ -28,6 +28,7 @@ from oocw2v.store.tables import Table, empty_table
 from oocw2v.store.vocabulary import Index, save_vocabulary
 from oocw2v.text import containers
 from oocw2v.text.documents import Piece
+from oocw2v.text.notes import Notes
 from oocw2v.text.rules import LONGEST_TOKEN
 
 BATCH_BYTES = 8 << 20
@@ -57,7 +58,7 @@ def import_vectors(
         # An import is quick to repeat, so its journal never comes due.
         resources = dataclasses.replace(Resources.chosen({}), checkpoint_every=np.inf)
         try:
-            files = containers.members(str(path), raw)
+            files = containers.members(str(path), raw, Notes())
             file = VectorFile(next(files, None) or _no_file(path), format)
             with contextlib.closing((journal := Journal(staging, {}, resources, control)).work):
                 generation = _Import(journal, file).run(limit, tokenizer)

@@ -158,7 +158,7 @@ class Routed:
         )
 
     def checkpoint(self) -> None:
-        self._round.each_table(partial(self._empty))
+        self._round.each_table(self._empty)
         limit = SCRATCH_CHECKPOINTS * self._journal.resources.checkpoint_every
         overdue = self._journal.stopping or time.monotonic() - self._began > limit
         if self._round.on_scratch and overdue:  # the scratch folder may not outlive this job
@@ -167,7 +167,7 @@ class Routed:
             self._round.checkpoint()
 
     def end(self) -> None:
-        self._round.each_table(partial(self._empty))
+        self._round.each_table(self._empty)
         _end_round(self._journal, self._feed, self._round, self._cursor)
 
     def close(self) -> None:

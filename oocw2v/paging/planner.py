@@ -1,6 +1,6 @@
 """Plan a round: cut the stripes into pages, and find where each row is next needed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -66,7 +66,7 @@ class Plan:
         ends = self._ends.read(max(0, page - 1), page + 1)[:, 1 + self._tables.index(table)]
         return int(ends[0]) if page else 0, int(ends[-1])
 
-    def make(self, journal: Journal, feed: Feed, state: State) -> Iterator[None]:
+    def cut(self, journal: Journal, feed: Feed, state: State) -> Iterator[None]:
         """Yields between steps, where a checkpoint may fall."""
         start = self.stop(len(self) - 1) if len(self) else state["start"]
         pages = cut_pages(feed, start, state["page_stripes"], state["page_rows"])
@@ -76,13 +76,16 @@ class Plan:
             self._ends.append(np.array([[stop, *(len(self._rows(t)) for t in self._tables)]]))
             journal.progress.update("planning", max(stop / feed.stripes, len(self) / MOST_PAGES))
             yield
+
+    def link(self, rows: int, poll: Callable[[], None]) -> Iterator[None]:
+        """Likewise. A step that `poll` ends leaves nothing that doing it again does not mend."""
         for table in self._tables:
-            for low, high in spans(feed.rows, ROWS_AT_ONCE):
+            for low, high in spans(rows, ROWS_AT_ONCE):
                 if len(self.first_pages(table)) < high:
-                    self._link(journal, table, low, high)
+                    self._link(table, low, high, poll)
                     yield
 
-    def _link(self, journal: Journal, table: str, low: int, high: int) -> None:
+    def _link(self, table: str, low: int, high: int, poll: Callable[[], None]) -> None:
         """Walk the pages backwards, for one range of rows."""
         upcoming = np.full(high - low, NEVER, np.uint16)
         for page in reversed(range(len(self))):
@@ -92,5 +95,5 @@ class Plan:
             rows = rows[first:last].astype(np.intp) - low
             self._next(table).write(start + first, upcoming[rows])
             upcoming[rows] = page
-            journal.poll()
+            poll()
         self.first_pages(table).append(upcoming)

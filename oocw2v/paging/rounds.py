@@ -2,7 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -80,14 +80,16 @@ class Round:
         homes = len(self.plan) + rows // self._tables[table].shard_rows
         return np.where(pages == NEVER, homes, pages).astype(np.int32, copy=False)
 
-    def each_table(self, work: partial[None]) -> None:
+    def each_table(self, work: Callable[[str], None]) -> None:
         """Tables are routed separately, so each gets a thread."""
         for result in [self._threads.submit(work, name) for name in self._tables]:
             result.result()
 
     def begin(self, feed: Feed) -> None:
         if not self.state["planned"]:
-            for _ in self.plan.make(self._journal, feed, self.state):
+            for _ in self.plan.cut(self._journal, feed, self.state):
+                self._tick()
+            for _ in self.plan.link(feed.rows, partial(self._journal.poll, self.checkpoint)):
                 self._tick()
             self.state["planned"] = True
         stored = max(len(shards.stored.record["shards"]) for shards in self._tables.values())

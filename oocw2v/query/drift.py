@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Array, spans
+from oocw2v.arrays import Array, inverse_norms, spans
 from oocw2v.errors import InputError
-from oocw2v.query.search import Searcher, inverse_norms
+from oocw2v.query.search import Searcher
 from oocw2v.store.snapshot import Snapshot
 
 NEIGHBOURS = 5

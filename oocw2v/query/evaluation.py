@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Array
+from oocw2v.arrays import Array, unit
 from oocw2v.errors import InputError
-from oocw2v.query.search import Searcher, unit
+from oocw2v.query.search import Searcher
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.text import decoding
 from oocw2v.text.rules import spell

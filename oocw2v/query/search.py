@@ -7,24 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from oocw2v import system
-from oocw2v.arrays import Array, Floats, spans
+from oocw2v.arrays import Array, Floats, inverse_norms, spans, unit
 from oocw2v.store.tables import SHARD_BYTES, Table
 
 SCORES_AT_ONCE = 1 << 20
 MOST_IN_PORTIONS = 10_000  # neighbours; each portion of a threaded search keeps its own
 UNTHREADED_FLOATS = 1 << 16  # BLAS leaves a product this small to the thread that calls it
-
-
-def inverse_norms(vectors: Array) -> Floats:
-    """Zero for a zero vector, which is then like nothing."""
-    norms = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
-    inverse: Floats = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-    return inverse
-
-
-def unit(vectors: Array) -> Floats:
-    scaled: Floats = vectors * inverse_norms(vectors)[..., None]
-    return scaled
 
 
 def _dots(queries: Floats, rows: Floats) -> Floats:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Array
+from oocw2v.arrays import Array, unit
 from oocw2v.disk import batches
 from oocw2v.errors import InputError, NotFoundError
 from oocw2v.formats.output import created, refuse_inside
-from oocw2v.query import drift, search
+from oocw2v.query import drift
 from oocw2v.report import charts
 from oocw2v.report.charts import text
 from oocw2v.store.snapshot import Snapshot
@@ -85,7 +85,7 @@ def _frequencies(model: Snapshot) -> str:
 
 def _flattened(vectors: Array) -> Array:
     """The first two principal components."""
-    centred = search.unit(vectors) - search.unit(vectors).mean(axis=0)
+    centred = unit(vectors) - unit(vectors).mean(axis=0)
     left, sizes, _ = np.linalg.svd(centred, full_matrices=False)
     return np.pad(left * sizes, ((0, 0), (0, 2)))[:, :2]
 

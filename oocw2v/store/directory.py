@@ -76,9 +76,8 @@ class Store:
                     return path.name, lock
                 lock.close()
             if names == self.generations():  # else a writer has just replaced it
-                cure = "; if a sync does not bring it, `oocw2v rollback`" * (
-                    names[1:] == [path.name]
-                )
+                has_fallback = names[1:] == [path.name]
+                cure = "; if a sync does not bring it, `oocw2v rollback`" if has_fallback else ""
                 raise StoreError(f"{self.path} is damaged: {path} is missing{cure}")
 
     def _why_no_generation(self, kept: int) -> str:
@@ -143,9 +142,8 @@ class Store:
         )
         for path in (gone - came) & set(self._unsynced):
             path.unlink(missing_ok=True)
-        self._unsynced = [path for path in self._unsynced if path not in gone - came] + [
-            *came - gone
-        ]
+        self._unsynced = [path for path in self._unsynced if path not in gone - came]
+        self._unsynced += came - gone
 
     def write_checkpoint(self, state: dict[str, Any]) -> None:
         self._sync_data()

@@ -31,11 +31,8 @@ class Table:
 
     def __init__(self, store: Store, record: TableRecord) -> None:
         self._store, self.record = store, record
-        self.rows, self.width, self.shard_rows = (
-            record["rows"],
-            record["width"],
-            record["shard_rows"],
-        )
+        self.rows, self.width = record["rows"], record["width"]
+        self.shard_rows = record["shard_rows"]
         self.dtype: np.dtype[Any] = np.dtype(("<f4", (self.width,)))
 
     def __len__(self) -> int:

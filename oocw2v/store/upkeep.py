@@ -22,11 +22,10 @@ def verify(store: Store) -> int:
                 which = "the generation before the present one" if back else str(store.path)
                 raise StoreError(f"{which} is damaged: {found[0]}{more}. {cure}")
     for record in files_in(state):
-        if (
-            found_one := files.damage(store, record, thorough=True)
-        ) and store.checkpoint() == state:
+        damage = files.damage(store, record, thorough=True)
+        if damage and store.checkpoint() == state:  # else a live run has replaced the file
             raise StoreError(
-                f"the unfinished run is damaged: {found_one}. `oocw2v clean --unfinished` drops it"
+                f"the unfinished run is damaged: {damage}. `oocw2v clean --unfinished` drops it"
             )
     return len(names)
 

@@ -17,6 +17,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
 from oocw2v.errors import Error, InputError, NotFoundError
+from oocw2v.text.notes import Notes
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -99,7 +100,9 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def members(name: str, raw: IO[bytes], depth: int = 0, inner: bool = False) -> Iterator[Member]:
+def members(
+    name: str, raw: IO[bytes], notes: Notes, depth: int = 0, inner: bool = False
+) -> Iterator[Member]:
     """The plain files in `raw`. Each must be read before the next is asked for."""
     if depth > DEEPEST:
         raise InputError(f"{name} is packed more than {DEEPEST} layers deep; unpack it first")
@@ -112,15 +115,17 @@ def members(name: str, raw: IO[bytes], depth: int = 0, inner: bool = False) -> I
         elif opener := next(
             (o for magic, o in _DECOMPRESSORS.items() if re.match(magic, head)), None
         ):
-            yield from members(name, opener(whole.file), depth + 1, inner)
+            yield from members(name, opener(whole.file), notes, depth + 1, inner)
         elif head.startswith(b"PK") and head[257:262] != b"ustar":
-            yield from _zipped(whole, depth)
+            yield from _zipped(whole, notes, depth)
         else:
-            yield from _tarred(whole, depth)
+            yield from _tarred(whole, notes, depth)
 
 
-def _wanted(path: str) -> bool:
-    return not any(map(is_hidden, PurePosixPath(path).parts))
+def _wanted(archive: str, path: str, notes: Notes) -> bool:
+    hidden = any(is_hidden(part) for part in PurePosixPath(path).parts if part != "..")
+    notes.add("hidden files in archives skipped", f"{archive}/{path}", hidden)
+    return not hidden
 
 
 @contextlib.contextmanager
@@ -134,13 +139,13 @@ def seekable(member: Member) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def _zipped(whole: Member, depth: int) -> Iterator[Member]:
+def _zipped(whole: Member, notes: Notes, depth: int) -> Iterator[Member]:
     with seekable(whole) as file, zipfile.ZipFile(file) as archive:
         if _OFFICE_MEMBERS & set(archive.namelist()):
             yield whole
             return
         for entry in sorted(archive.infolist(), key=lambda each: each.filename.split("/")):
-            if not entry.is_dir() and _wanted(entry.filename):
+            if not entry.is_dir() and _wanted(whole.name, entry.filename, notes):
                 name = f"{whole.name}/{entry.filename}"
                 try:
                     opened = archive.open(entry)
@@ -149,15 +154,16 @@ def _zipped(whole: Member, depth: int) -> Iterator[Member]:
                         f"{name} is encrypted or oddly compressed; unzip it first"
                     ) from None
                 with opened:
-                    yield from members(name, opened, depth + 1, True)
+                    yield from members(name, opened, notes, depth + 1, True)
 
 
-def _tarred(whole: Member, depth: int) -> Iterator[Member]:
+def _tarred(whole: Member, notes: Notes, depth: int) -> Iterator[Member]:
     with tarfile.open(fileobj=whole.file, mode="r|") as archive:
         while entry := archive.next():
             vars(archive)["members"].clear()  # tarfile would keep an entry for every file
-            if entry.isfile() and _wanted(entry.name) and (opened := archive.extractfile(entry)):
-                yield from members(f"{whole.name}/{entry.name}", opened, depth + 1, True)
+            wanted = entry.isfile() and _wanted(whole.name, entry.name, notes)
+            if wanted and (opened := archive.extractfile(entry)):
+                yield from members(f"{whole.name}/{entry.name}", opened, notes, depth + 1, True)
         # tarfile takes a cut between two files for the end, which is truly two blocks of zeros.
         if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("the archive has no end mark")

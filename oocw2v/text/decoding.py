@@ -128,7 +128,7 @@ def lines_of(blocks: Iterable[bytes]) -> Iterator[bytes | None]:
 def short_lines(path: str) -> Iterator[tuple[int, str]]:
     """The numbered lines that are not blank, of a list of keys or of questions."""
     with containers.open_binary(path) as raw:
-        for member in containers.members(path, raw):
+        for member in containers.members(path, raw, Notes()):
             blocks = decoded(member, encoding_of(member, None), Notes())
             for number, line in enumerate(lines_of(blocks), 1):
                 if line is None:

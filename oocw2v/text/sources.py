@@ -30,11 +30,8 @@ class Reading:
 
     def __init__(self, settings: Settings, function: Tokenizer | None) -> None:
         self.settings, self.function = settings, function
-        sampling = settings.sample_docs < 1 and (
-            settings.sample_docs,
-            settings.stratify,
-            settings.seed,
-        )
+        sample = settings.sample_docs, settings.stratify, settings.seed
+        sampling = settings.sample_docs < 1 and sample
         self.mark = repr((settings.field, settings.encoding, sampling))
         self.needs_documents = bool(sampling) or settings.tokenizer == CUSTOM
 
@@ -95,7 +92,7 @@ class File:
 
     def pieces_from(self, raw: IO[bytes]) -> Iterator[Piece]:
         notes, line_is_open = Notes(), False
-        for member in containers.members(self.name, raw, inner=not self.found.named):
+        for member in containers.members(self.name, raw, notes, inner=not self.found.named):
             try:
                 content = documents.content_of(member, self._reading.settings, notes)
                 for piece in self._reading.pieces(content, member.head):

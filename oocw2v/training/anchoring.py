@@ -20,10 +20,8 @@ def anchor(journal: Journal, material: Material, name: str, record: TableRecord)
     """Changes `record` in place."""
     if not (earlier := material.earlier):
         return
-    old, new = (
-        Table(journal.store, earlier.generation["tables"][name]),
-        Table(journal.store, record),
-    )
+    old = Table(journal.store, earlier.generation["tables"][name])
+    new = Table(journal.store, record)
     imported = earlier.generation["history"][0]["words"] * earlier.imported
     least = LEAST + BY_CORPUS * (IMPORTED_SHARE if imported else material.new_share)
     for start, stop in journal.spans(f"anchoring-{name}", len(old), old.shard_rows, "anchoring"):
@@ -33,16 +31,12 @@ def anchor(journal: Journal, material: Material, name: str, record: TableRecord)
         counts = material.counts.read(start, stop)
         fresh = 1 - earlier.vocabulary.counts.read(start, stop) / np.maximum(1, counts)
         fresh[: max(0, imported - start)] = 0  # they rest on counts that the model never saw
-        values, before = (
-            new.read(start, min(len(new), start + new.shard_rows)),
-            old.read(start, stop),
-        )
+        values = new.read(start, min(len(new), start + new.shard_rows))
+        before = old.read(start, stop)
         moved = values[: stop - start]
         moved -= before
         moved *= np.minimum(1, least + BY_KEY * fresh).astype(np.float32)[:, None]
         moved += before
-        unanchored, record["shards"][number] = (
-            record["shards"][number],
-            new.save_shard(name, number, values),
-        )
+        unanchored = record["shards"][number]
+        record["shards"][number] = new.save_shard(name, number, values)
         journal.store.replace_files(unanchored, record["shards"][number])

@@ -87,6 +87,9 @@ class GloveMethod:
         passed = [material.tokens * stripe // self.epoch_stripes for stripe in (start, stop)]
         return Loaded(page, stop, passed[1] - passed[0])
 
+    def begin(self, tables: dict[str, TableRecord]) -> None:
+        pass
+
     def finish(self, tables: dict[str, TableRecord]) -> dict[str, FileRecord]:
         store, dim, earlier = self._journal.store, self._settings.dim, self._material.earlier
         trained = Table(store, tables["glove"])

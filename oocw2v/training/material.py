@@ -1,6 +1,7 @@
 """What a method is given, and what it must give back."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
@@ -31,7 +32,7 @@ class Material:
         """How many runs the model has had before this one."""
         return len(self.earlier.generation["history"]) if self.earlier else 0
 
-    @property
+    @functools.cached_property
     def new_share(self) -> float:
         """Of all the tokens that have rows."""
         return self.tokens / frequencies.total(self.counts)
@@ -66,6 +67,9 @@ class Method(Feed, Protocol):
 
     @staticmethod
     def tables(settings: Settings) -> Mapping[str, Layout]: ...
+
+    def begin(self, tables: dict[str, TableRecord]) -> None:
+        """Give first values to stored rows that an earlier run did not."""
 
     def finish(self, tables: dict[str, TableRecord]) -> dict[str, FileRecord]:
         """Add any derived table, and save what later updates need."""

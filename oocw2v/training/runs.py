@@ -77,7 +77,8 @@ class Job:
                         "open; run the first command again with the same data"
                     )
                 corpus = Corpus(state["paths"], settings)
-            earlier = stack.enter_context(Snapshot(self.store)) if _is_a(state, "update") else None
+            updating = state["kind"] == "update"
+            earlier = stack.enter_context(Snapshot(self.store)) if updating else None
             try:
                 return self._run(state, self._site(settings), corpus, earlier, fresh=False)
             except OtherDataError as error:
@@ -125,8 +126,8 @@ class Job:
         overwrite: bool,
     ) -> bool:
         """Carry on with the unfinished run if it is this one. One that failed may be replaced."""
+        state = None
         with contextlib.suppress(StoreError) if overwrite else contextlib.nullcontext():
-            state = None
             state = self.store.checkpoint()
         if state:
             replaceable = overwrite or state.get("failed")
@@ -156,12 +157,10 @@ class Job:
         return self._run(state, site, corpus, earlier, fresh=True)
 
     def _unfinished(self, state: State, how: str) -> str:
-        path = self.store.path
+        path, other_way = self.store.path, " or --overwrite" if state["kind"] == "train" else ""
         return (
             f"{path} has an unfinished {state['kind']}{' ' * bool(how)}{how}. Finish it with "
-            f"`oocw2v resume {path}`, or drop it with `oocw2v clean {path} --unfinished`"
-            + " or --overwrite"
-            * _is_a(state, "train")
+            f"`oocw2v resume {path}`, or drop it with `oocw2v clean {path} --unfinished`{other_way}"
         )
 
     def _other_data(self, state: State, error: OtherDataError) -> OtherDataError:
@@ -207,7 +206,3 @@ class Job:
         hopeless = isinstance(error, InputError | InputTypeError | DivergedError)
         if hopeless and (state := self.store.checkpoint()):
             self.store.write_checkpoint(state | {"failed": True})
-
-
-def _is_a(state: State | None, kind: str) -> bool:
-    return state is not None and state["kind"] == kind

@@ -120,6 +120,7 @@ class Run:
         cursor = journal.cursor(
             "training", tables=records, done=loop.new_progress(), round=None, finished=False
         )
+        method.begin(cursor["tables"])
         tables = {
             name: Shards(
                 journal.store, name, cursor["tables"][name], layout, method.rows, settings.seed

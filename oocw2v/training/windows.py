@@ -19,6 +19,7 @@ from oocw2v.training import frequencies
 from oocw2v.training.anchoring import anchor
 from oocw2v.training.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin, save_replay
 from oocw2v.training.material import Material
+from oocw2v.training.seeding import seed_outputs
 
 POOL = 256  # entries for each negative of a window, so that each serves about 16 windows
 NOISE_PER_ROW = 8  # a longer tape than this, and than one epoch's, is played again instead
@@ -52,7 +53,7 @@ class WindowMethod:
         replayed = round(settings.replay * len(self._new)) if self._old else 0
         self._shares = len(self._new), replayed
 
-        # Imported vectors have no output table. It is trained first, while they stand still.
+        # Imported vectors' output table is a guess. It is trained first, while they stand still.
         imported = material.earlier and material.earlier.imported
         self.epoch_stripes = max(1, sum(self._shares))
         self._warm_up = sum(self._shares) * settings.epochs if imported else 0
@@ -79,9 +80,8 @@ class WindowMethod:
         weight = material.tokens * replayed / max(1, new) / max(1, frequencies.total(old))
 
         def read(start: int, stop: int) -> Array:
-            return material.counts.read(start, stop) - (1 - weight) * old.read_padded(
-                start, stop, 0
-            )
+            unplayed = (1 - weight) * old.read_padded(start, stop, 0)
+            return np.subtract(material.counts.read(start, stop), unplayed)
 
         return Computed(np.dtype(np.float64), self.rows, read)
 
@@ -105,11 +105,8 @@ class WindowMethod:
     def load(self, start: int, stop: int, place: Place) -> Loaded:
         settings, edge = self._settings, margin(self._settings.window)
         text, pools = self._read(start, stop)
-        contexts, centres, negatives = (
-            place("input", text),
-            place("output", text),
-            place("output", pools),
-        )
+        contexts, centres = place("input", text), place("output", text)
+        negatives = place("output", pools)
         blocks = np.arange(start * STRIPE, stop * STRIPE)
         done = np.maximum(0, (blocks / STRIPE - self._warm_up) / (self.stripes - self._warm_up))
         keys = draw(draw(self._seed, blocks >> 30), blocks & (1 << 30) - 1)
@@ -137,14 +134,15 @@ class WindowMethod:
         )
         return Loaded(page, stop, int(np.count_nonzero(text[:, edge:-edge] >= 0)))
 
+    def begin(self, tables: dict[str, TableRecord]) -> None:
+        earlier = self._material.earlier
+        if earlier and "output" not in earlier.generation["tables"]:
+            seed_outputs(self._journal, earlier.vectors, tables["output"])
+
     def finish(self, tables: dict[str, TableRecord]) -> dict[str, FileRecord]:
         material = self._material
         if not len(self._new):
             return {}
         anchor(self._journal, material, self.served, tables[self.served])
-        cap = self._settings.replay_store
-        return {
-            "replay": save_replay(
-                self._journal.store, self._new, self._old, material.new_share, cap
-            )
-        }
+        store, cap = self._journal.store, self._settings.replay_store
+        return {"replay": save_replay(store, self._new, self._old, material.new_share, cap)}
