@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -132,10 +133,17 @@ def test_an_unreachable_scheduler(tmp_path, topical_text):
     assert done.stderr.count("\n") == 1 and address in done.stderr and not any(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("target", ["worker.fingerprint", "client.version"])
-def test_another_version_is_refused_before_reading(tmp_path, client, target):
+@pytest.mark.parametrize(
+    ("target", "other"),
+    [
+        ("worker.fingerprint", lambda: "0"),
+        ("client.metadata", SimpleNamespace(version=lambda _: str(os.getpid()))),
+    ],
+    ids=["source", "package"],
+)
+def test_another_version_is_refused_before_reading(tmp_path, client, target, other):
     with (
-        mock.patch(f"oocw2v.cluster.{target}", lambda *_: "0"),
+        mock.patch(f"oocw2v.cluster.{target}", other),
         pytest.raises(oocw2v.Error, match=r"version.*same one"),
     ):
         oocw2v.train(tmp_path / "m", map(pytest.fail, "read"), **OPTIONS, cluster=client)

@@ -3,9 +3,14 @@
 Example: python tools/plot.py out.svg < table.md
 """
 
+import argparse
 import sys
 
 import matplotlib.pyplot as plt
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("picture")
+args = parser.parse_args()
 
 rows = [[cell.strip() for cell in line.split("|")[1:4]] for line in sys.stdin if "|" in line][2:]
 plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "oocw2v"})
@@ -16,4 +21,4 @@ for name, seconds, peak in rows:
     axes.annotate(name, (float(peak), float(seconds)), xytext=(5, 4), textcoords="offset points")
 axes.set(xlabel="peak memory, MiB", ylabel="seconds", xscale="log", yscale="log")
 axes.margins(0.2)
-figure.savefig(sys.argv[1], metadata={"Date": None, "Creator": None})
+figure.savefig(args.picture, metadata={"Date": None, "Creator": None})
