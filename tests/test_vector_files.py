@@ -47,7 +47,7 @@ TEXT = "2 2\noak 1 2\nelm .5 -3e0\n"
         (TEXT.encode(), OAK_ELM),
         (TEXT.replace("\n", " \r\n").encode("utf-8-sig") + b"\r\n", OAK_ELM),
         (TEXT.replace("\n", "\r").encode("utf-16"), OAK_ELM),
-        (gzip.compress(TEXT[4:].encode()), OAK_ELM),
+        (gzip.compress(TEXT[4:].encode(), mtime=0), OAK_ELM),
         (b"oak\t1\t2\nelm 0,5 -3,0", OAK_ELM),
         (b"2 2\n" + binary(b"oak", 1, 2) + binary(b"elm", 0.5, -3), OAK_ELM),
         (b"2 2\n" + binary(b"oak", 1, 2) + b"\n" + binary(b"elm", 0.5, -3) + b"\n\n", OAK_ELM),
