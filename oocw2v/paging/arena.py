@@ -92,8 +92,10 @@ class Arena:
         ranked = ranks.astype(np.int64)
         ranked <<= 32
         ranked |= np.arange(len(ranks), dtype=np.int32)
-        ranked.sort()
-        vacant = ranked[len(ranked) - count :].astype(np.int32)
+        kept = len(ranked) - max(0, count)
+        ranked.partition(kept - 1)  # far cheaper than sorting the slots that stay
+        ranked[kept:].sort()
+        vacant = ranked[kept:].astype(np.int32)
         leaving = vacant[self._due[vacant] != _FREE]
         for start, stop in spans(len(leaving), inboxes.batch):
             slots, parcels = leaving[start:stop], inboxes.blank(stop - start)
