@@ -1,6 +1,9 @@
 """Word embeddings whose vocabulary and matrices live on disk."""
 
+from oocw2v.base import moved
 from oocw2v.errors import Error, Stopped
 from oocw2v.model import Model, open, train
 
 __all__ = ["Error", "Model", "Stopped", "open", "train"]
+
+moved.redirect()

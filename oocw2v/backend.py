@@ -12,8 +12,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from oocw2v.arrays import Floats, Ids
-from oocw2v.draws import draw
+from oocw2v.base.arrays import Floats, Ids
+from oocw2v.base.draws import draw
 from oocw2v.errors import BackendError
 
 __all__ = [

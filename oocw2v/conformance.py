@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from oocw2v import backend as contract
-from oocw2v.arrays import Floats
 from oocw2v.backend import Backend, Cells, Page, Session, Tally, Task, Windows
+from oocw2v.base.arrays import Floats
 
 __all__ = ["Check", "Mismatch", "checks"]
 

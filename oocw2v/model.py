@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oocw2v import calls
-from oocw2v.arrays import Floats, unit
-from oocw2v.budget import LEAST_TO_READ, Budget
+from oocw2v.base.arrays import Floats, unit
+from oocw2v.base.budget import LEAST_TO_READ, Budget
+from oocw2v.batches.iterating import Batches
 from oocw2v.errors import InputError, InputTypeError, StoreError
-from oocw2v.feed.batches import Batches
 from oocw2v.formats import exporting
+from oocw2v.options import checked
 from oocw2v.query import evaluation, lookup, search
-from oocw2v.settings import checked
+from oocw2v.runs import starting
 from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
 
@@ -179,7 +179,7 @@ class Model:
         `shuffle` is the pairs that the shuffle buffer holds. `options` override the model's
         window, negative, sample, ns_exponent, seed, and those that say how to read a corpus.
         """
-        from oocw2v.feed import passes  # brings in the compiler
+        from oocw2v.batches import passes  # brings in the compiler
 
         text = passes.Text(self._open, corpus, options, passes.READING + passes.SAMPLING)
         sizes = checked("batch_size", batch_size), _buffer(shuffle, 1 << 18)
@@ -205,7 +205,7 @@ class Model:
         that the shuffle buffer holds, and `bucket` puts those of like length together. `options`
         are seed and those that say how to read a corpus.
         """
-        from oocw2v.feed import passes
+        from oocw2v.batches import passes
 
         text = passes.Text(self._open, corpus, options, passes.READING)
         one_pass = passes.Sequences(
@@ -248,7 +248,7 @@ class Model:
 
     def update(self, corpus: Any, **options: Any) -> "Model":
         """Grow the vocabulary and train on new data; this object then shows the result."""
-        with calls.job(self._store, {"memory": self._memory} | options) as job:
+        with starting.job(self._store, {"memory": self._memory} | options) as job:
             job.update(corpus, options)
         self._show(Snapshot(self._store))
         return self
@@ -277,6 +277,6 @@ def train(path: PathLike, corpus: Any, *, overwrite: bool = False, **options: An
     `corpus` is a path, a list of paths or an iterable of token lists. The options are those of
     `oocw2v train`, with underscores, and `progress=True` shows progress on standard error.
     """
-    with calls.job(Store(path), options) as job:
+    with starting.job(Store(path), options) as job:
         job.train(corpus, options, overwrite=overwrite)
     return Model(path, memory=options.get("memory"))

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oocw2v.arrays import Array
-from oocw2v.budget import LEAST_TO_READ, Budget
-from oocw2v.extras import require
+from oocw2v.base.arrays import Array
+from oocw2v.base.budget import LEAST_TO_READ, Budget
+from oocw2v.base.extras import require
+from oocw2v.base.units import MIB
 from oocw2v.model import Model
-from oocw2v.settings import checked
+from oocw2v.options import checked
 from oocw2v.store.overlay import Overlay
-from oocw2v.units import MIB
 
 if TYPE_CHECKING:
     import torch

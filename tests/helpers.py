@@ -8,8 +8,8 @@ from unittest import mock
 import numpy as np
 
 import oocw2v
-from oocw2v.journal import Journal
 from oocw2v.store.directory import Store
+from oocw2v.store.journal import Journal
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.status import describe
 from oocw2v.store.tables import Table

@@ -7,15 +7,15 @@ import contextlib
 import os
 from unittest import mock
 
-import oocw2v.training.runs  # noqa: F401  modules must copy the constants before they are patched
+import oocw2v.runs.job  # noqa: F401  modules must copy the constants before they are patched
 from oocw2v.paging import sizing
 
 SIZES = {
     "oocw2v.corpus.cooccurrence.CELLS_AT_ONCE": 90,
     "oocw2v.corpus.cooccurrence.FAN_IN": 3,
     "oocw2v.corpus.cooccurrence.PAIRS_AT_ONCE": 70,
-    "oocw2v.training.glove.STRETCH": 50,
-    "oocw2v.training.glove.STRIPE": 20,
+    "oocw2v.methods.glove.STRETCH": 50,
+    "oocw2v.methods.glove.STRIPE": 20,
     "oocw2v.corpus.admission.ROWS_AT_ONCE": 100,
     "oocw2v.corpus.merging.BATCH_BYTES": 100,
     "oocw2v.corpus.merging.FAN_IN": 3,
@@ -31,13 +31,13 @@ SIZES = {
     "oocw2v.paging.planner.MOST_PAGES": 9,
     "oocw2v.paging.planner.ROWS_AT_ONCE": 150,
     "oocw2v.store.tables.SHARD_BYTES": 2000,
-    "oocw2v.text.decoding.PIECE": 150,
-    "oocw2v.training.blocks.BLOCK": 16,
-    "oocw2v.training.blocks.STRIPE": 2,
-    "oocw2v.training.frequencies.ROWS_AT_ONCE": 120,
-    "oocw2v.training.windows.BLOCK": 16,
-    "oocw2v.training.windows.POOL": 2,
-    "oocw2v.training.windows.STRIPE": 2,
+    "oocw2v.sources.decoding.PIECE": 150,
+    "oocw2v.methods.common.blocks.BLOCK": 16,
+    "oocw2v.methods.common.blocks.STRIPE": 2,
+    "oocw2v.methods.common.frequencies.ROWS_AT_ONCE": 120,
+    "oocw2v.methods.common.windows.BLOCK": 16,
+    "oocw2v.methods.common.windows.POOL": 2,
+    "oocw2v.methods.common.windows.STRIPE": 2,
 }
 
 
@@ -55,7 +55,7 @@ def small(slots=0.0, page_stripes=3):
 
     patches = SIZES | {
         "oocw2v.paging.sizing.divide": divide,
-        "oocw2v.budget.Budget.free": lambda _: 1 << 30,
+        "oocw2v.base.budget.Budget.free": lambda _: 1 << 30,
         "os.fsync": lambda _: None,  # these tests kill processes, not machines
     }
     with contextlib.ExitStack() as stack:

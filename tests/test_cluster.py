@@ -28,9 +28,9 @@ from helpers import (
     vectors_of,
     write_text,
 )
-from oocw2v.cluster import changes
-from oocw2v.settings import METHODS
-from oocw2v.training import loop
+from oocw2v.options import METHODS
+from oocw2v.runs import loop
+from oocw2v.runs.cluster import changes
 
 OPTIONS = QUICK | {"sample": 0}
 TOTALS = ("tokens", "trained", "examples", "subsampled")
@@ -82,7 +82,7 @@ def test_train_and_update_do_the_work_of_one_machine(tmp_path, client, topical_t
 
 def test_workers_page_within_their_budget(tmp_path, client):
     text, options = write_text(tmp_path / "t", random_sentences(150_000, 10**6)), {"dim": 100}
-    with mock.patch("oocw2v.cluster.client.MERGES", 1):
+    with mock.patch("oocw2v.runs.cluster.client.MERGES", 1):
         for memory in ("320M", "2G"):
             oocw2v.train(
                 tmp_path / memory, text, **OPTIONS | options, cluster=client, memory=memory
@@ -143,7 +143,7 @@ def test_an_unreachable_scheduler(tmp_path, topical_text):
 )
 def test_another_version_is_refused_before_reading(tmp_path, client, target, other):
     with (
-        mock.patch(f"oocw2v.cluster.{target}", other),
+        mock.patch(f"oocw2v.runs.cluster.{target}", other),
         pytest.raises(oocw2v.Error, match=r"version.*same one"),
     ):
         oocw2v.train(tmp_path / "m", map(pytest.fail, "read"), **OPTIONS, cluster=client)

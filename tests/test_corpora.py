@@ -17,11 +17,11 @@ from hypothesis import strategies as st
 
 import oocw2v
 from helpers import QUICK, bits, cli, counts_of, flags, last_run
-from oocw2v.settings import Settings
-from oocw2v.text import rules
-from oocw2v.text.containers import zstd
-from oocw2v.text.sources import Corpus
-from oocw2v.text.tokenize import token_stream
+from oocw2v.options import Settings
+from oocw2v.sources import rules
+from oocw2v.sources.containers import zstd
+from oocw2v.sources.corpus import Corpus
+from oocw2v.sources.tokenize import token_stream
 from small import small
 
 TEXTS = ["The café, by the oak", 'An elm; a "yew" too', "Привет, дуб и ель"] * 30
@@ -39,7 +39,7 @@ def read(path, **options):
     )
     for note in (note for piece in pieces for note in piece.notes or ()):
         corpus.notes.add(*note)
-    lines = (line.split(rules.GAP)[:-1] for line in stream.split(rules.STOP))
+    lines = (line.split(rules.GAP)[:-1] for line in stream.split(rules.BREAK))
     return [[*map(bytes.decode, line)] for line in lines if line], "\n".join(corpus.notes.lines())
 
 

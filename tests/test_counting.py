@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import oocw2v
 from helpers import QUICK, cli, counts_of, flags, last_run, random_sentences, write_text
 from oocw2v.corpus import cooccurrence
+from oocw2v.sources import dictionary
 from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
-from oocw2v.text import dictionary
 from small import small
 
 tokens = st.text(st.characters(codec="utf-8"), min_size=1, max_size=5) | st.sampled_from("abc")

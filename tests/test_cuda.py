@@ -132,7 +132,7 @@ def test_device_memory_decides_between_resident_and_paged(tmp_path):
         mock.patch("oocw2v_cupy.transfers.PINNED_BYTES", 1 << 20),
         mock.patch.object(CupyBackend, "open", lambda *a: opened.append(a[1]) or real(*a)),
         pytest.raises(oocw2v.Stopped),
-        mock.patch("oocw2v.training.loop.train", side_effect=oocw2v.Stopped),
+        mock.patch("oocw2v.runs.loop.train", side_effect=oocw2v.Stopped),
     ):
         oocw2v.train(tmp_path / "m", corpus, **GPU, device_memory="4M")
     assert (

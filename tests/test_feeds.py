@@ -27,11 +27,11 @@ def test_pairs_are_those_of_a_brute_force_window(topical, corpus, window, size, 
         for (i, centre), (j, context) in itertools.permutations(enumerate(rows), 2):
             expected[centre, context] += abs(i - j) <= window
     with (
-        mock.patch("oocw2v.feed.pairs.PAIRS_AT_ONCE", 20),
-        mock.patch("oocw2v.feed.pairs.NOISE", 999),
-        mock.patch("oocw2v.feed.rows.LOOKUP_BYTES", 9999 * scan),
+        mock.patch("oocw2v.batches.pairs.PAIRS_AT_ONCE", 20),
+        mock.patch("oocw2v.batches.pairs.NOISE", 999),
+        mock.patch("oocw2v.batches.rows.LOOKUP_BYTES", 9999 * scan),
         mock.patch("oocw2v.corpus.chunks.CHUNK_BYTES", 20),
-        mock.patch("oocw2v.text.decoding.PIECE", 30),
+        mock.patch("oocw2v.sources.decoding.PIECE", 30),
     ):
         batches = listed(
             topical.pairs(corpus, size, window=window, shuffle=shuffle, shrink_windows=False)

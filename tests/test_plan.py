@@ -6,7 +6,7 @@ import pytest
 
 import oocw2v
 from helpers import QUICK, cli, flags, random_sentences, write_text
-from oocw2v.planning.forecast import forecast
+from oocw2v.estimate.forecast import forecast
 
 CORPUS = random_sentences(600_000, 300_000)
 COUNTS = Counter(token for sentence in CORPUS for token in sentence)
@@ -36,9 +36,9 @@ def test_a_sample_projects_to_the_whole(tmp_path, files):
         write_text(tmp_path / f"{number}.txt", CORPUS[number::files])
     with (
         mock.patch.multiple(
-            "oocw2v.planning.skimming", MOST_BYTES=1 << 20, EXTENT=1 << 14, SECONDS=999
+            "oocw2v.estimate.skimming", MOST_BYTES=1 << 20, EXTENT=1 << 14, SECONDS=999
         ),
-        mock.patch("oocw2v.planning.spectrum.MOST_KEYS", 30_000),
+        mock.patch("oocw2v.estimate.census.MOST_KEYS", 30_000),
     ):
         facts = forecast(tmp_path, QUICK)
     assert facts["sampled"] < 0.3 and facts["tokens"] == pytest.approx(600_000, rel=0.03)

@@ -28,11 +28,11 @@ from helpers import (
     vectors_of,
     write_text,
 )
-from oocw2v import calls
-from oocw2v.journal import Control, Journal
 from oocw2v.paging.planner import Plan
+from oocw2v.runs import starting
 from oocw2v.store import upkeep
 from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control, Journal
 from oocw2v.store.status import describe
 from small import small
 
@@ -44,7 +44,7 @@ def finished(path):
 
 
 def resume(path, **options):
-    with calls.job(Store(path), {"threads": 1, "backend": "numba"} | options) as job:
+    with starting.job(Store(path), {"threads": 1, "backend": "numba"} | options) as job:
         job.resume()
 
 
@@ -107,7 +107,7 @@ def test_a_signal_while_linking_pages_keeps_the_plan(tmp_path, unbroken):
         with (
             mock.patch.object(Plan, "_link", signalled),
             pytest.raises(oocw2v.Stopped),
-            calls.job(store := Store(tmp_path / "m"), QUICK, control) as job,
+            starting.job(store := Store(tmp_path / "m"), QUICK, control) as job,
         ):
             job.train(CORPUS, QUICK, overwrite=False)
         assert store.checkpoint()["cursors"]["training"]["round"]["lengths"]["pages"]
@@ -219,7 +219,7 @@ def test_a_file_size_limit_spares_the_good_model(tmp_path, topical_text):
 
 def test_too_little_disk_is_refused_before_training(tmp_path):
     with (
-        mock.patch("oocw2v.training.stages.free_bytes", lambda _: 9999),
+        mock.patch("oocw2v.runs.stages.free_bytes", lambda _: 9999),
         pytest.raises(oocw2v.Error, match=r"needs about .* of disk and 9\.8 KiB is free"),
     ):
         oocw2v.train(tmp_path / "m", CORPUS, **QUICK)

@@ -5,16 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oocw2v.settings import TOKENIZERS
-from oocw2v.text import decoding, rules
-from oocw2v.text.tokenize import token_stream
+from oocw2v.options import TOKENIZERS
+from oocw2v.sources import decoding, rules
+from oocw2v.sources.tokenize import token_stream
 
 
 def compiled(text, tokenizer, piece=1 << 19):
     with mock.patch.object(decoding, "PIECE", piece):
         parts = list(decoding.between_tokens([text.encode()], tokenizer))
     stream = b"".join(token_stream(part, tokenizer) for part in parts)
-    lines = (line.split(rules.GAP)[:-1] for line in stream.split(rules.STOP))
+    lines = (line.split(rules.GAP)[:-1] for line in stream.split(rules.BREAK))
     return [[token.decode() for token in line] for line in lines if line]
 
 

@@ -26,9 +26,9 @@ from helpers import (
     write_text,
 )
 from oocw2v.formats.importing import import_vectors
-from oocw2v.journal import Control
-from oocw2v.settings import METHODS
+from oocw2v.options import METHODS
 from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control
 from small import small
 
 ONE = {"threads": 1, "backend": "numba"}
@@ -67,7 +67,7 @@ def test_a_count_of_three_billion(tmp_path):
     oocw2v.train(path := tmp_path / "m", [["oak", "elm"]] * 9, **QUICK).close()
     with h5py.File(next(path.glob("data/*.h5")), "r+") as file:
         file["counts"][0] = file["index/counts"][0] = 3_000_000_000
-    with mock.patch("oocw2v.training.stages.insist_on_whole"):
+    with mock.patch("oocw2v.runs.stages.insist_on_whole"):
         model = oocw2v.open(path).update([["elm", "oak", "elm"]] * 9)
     assert counts_of(model) == {"elm": 3_000_000_018, "oak": 18}
     assert np.isfinite(vectors_of(model)).all()

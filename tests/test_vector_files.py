@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import oocw2v
 from helpers import QUICK, cli, vectors_of
 from oocw2v.formats.importing import import_vectors
-from oocw2v.journal import Control
 from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control
 from small import small
 
 

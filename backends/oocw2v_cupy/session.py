@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Floats, Ids, spans
 from oocw2v.backend import BackendError, Cells, Page, Tally, Task, Windows
+from oocw2v.base.arrays import Floats, Ids, spans
 from oocw2v_cupy import sources, transfers
 from oocw2v_cupy.transfers import Channel
 

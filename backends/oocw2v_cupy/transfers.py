@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Array, spans
+from oocw2v.base.arrays import Array, spans
 
 PINNED_BYTES = 4 << 20
 
@@ -35,10 +35,10 @@ class Channel:
     def _staged(self, array: Array) -> list[tuple[Array, Array, slice]]:
         """Parts of the array, each with its place in pinned memory and its bytes in the whole."""
         row, parts = array[:1].nbytes, []
-        for start, stop in spans(len(array), PINNED_BYTES // max(1, row)):
-            part = array[start:stop]
+        for start, end in spans(len(array), PINNED_BYTES // max(1, row)):
+            part = array[start:end]
             staged = self._pinned[: part.nbytes].view(part.dtype).reshape(part.shape)
-            parts.append((part, staged, slice(start * row, stop * row)))
+            parts.append((part, staged, slice(start * row, end * row)))
         return parts
 
     def upload(self, name: str, array: Array) -> Any:

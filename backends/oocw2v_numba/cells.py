@@ -8,9 +8,9 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from oocw2v.arrays import Array, Floats, spans
 from oocw2v.backend import Cells, Tally, Task
-from oocw2v.jit import INT, compiled, reads, writes
+from oocw2v.base.arrays import Array, Floats, spans
+from oocw2v.base.jit import INT, compiled, reads, writes
 from oocw2v_numba.rows import LANES, NONE_FROZEN, REVISION, address, aligned_zeros, padded, sink
 from oocw2v_numba.simd import Emitter, Value, vector_routine
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Array, Floats
-from oocw2v.jit import compiled, helper, reads, writes
+from oocw2v.base.arrays import Array, Floats
+from oocw2v.base.jit import compiled, helper, reads, writes
 from oocw2v_numba.simd import Emitter, Value, native_lanes, vector_routine
 
 LANES = native_lanes()

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v import draws
-from oocw2v.arrays import Array
 from oocw2v.backend import GROUP
-from oocw2v.jit import helper
+from oocw2v.base import draws
+from oocw2v.base.arrays import Array
+from oocw2v.base.jit import helper
 from oocw2v_numba.rows import address, sink
 from oocw2v_numba.tiles import MOST_INPUTS
 
@@ -35,14 +35,14 @@ def subsample(ids: Array, key: int, keep: Array, kept: Array) -> int:
 @helper
 def draw_windows(count: int, length: int, key: int, window: int, kept: Array) -> None:
     """Set each token's window [LOW, HIGH), inside its sentence."""
-    start, stop = 0, count
+    start, end = 0, count
     for i in range(count):
         start = i if kept[SENTENCE, i] != kept[SENTENCE, start] else start
         reach = 1 + (draw(key, length + kept[POSITION, i]) * window >> 32)
         kept[LOW, i], kept[HIGH, i] = max(start, i - reach), i + reach + 1
     for i in range(count - 1, -1, -1):
-        stop = i + 1 if kept[SENTENCE, i] != kept[SENTENCE, stop - 1] else stop
-        kept[HIGH, i] = min(stop, kept[HIGH, i])
+        end = i + 1 if kept[SENTENCE, i] != kept[SENTENCE, end - 1] else end
+        kept[HIGH, i] = min(end, kept[HIGH, i])
 
 
 @helper

@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from oocw2v.arrays import Floats, Ids
 from oocw2v.backend import Page, Tally, Task
+from oocw2v.base.arrays import Floats, Ids
 from oocw2v_numba.cells import CellTrainer
 from oocw2v_numba.rows import aligned_zeros, gather, padded, scatter
 from oocw2v_numba.windows import WindowTrainer

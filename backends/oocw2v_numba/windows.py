@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Array, Floats, spans
 from oocw2v.backend import GROUP, Tally, Task, Windows
-from oocw2v.jit import INT, compiled, reads, writes
+from oocw2v.base.arrays import Array, Floats, spans
+from oocw2v.base.jit import INT, compiled, reads, writes
 from oocw2v_numba.rows import LANES, NONE_FROZEN, REVISION, address, aligned_zeros, padded, sink
 from oocw2v_numba.sampling import (
     CENTRE,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from oocw2v.arrays import Floats, Ids
 from oocw2v.backend import API, Cells, Page, Tally, Task
+from oocw2v.base.arrays import Floats, Ids
 from oocw2v_numpy.cells import train_cells
 from oocw2v_numpy.windows import train_windows
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from oocw2v.arrays import Array, Floats
 from oocw2v.backend import Cells, Tally
+from oocw2v.base.arrays import Array, Floats
 
 
 def loss_and_gradients(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocw2v.arrays import Array, Floats
 from oocw2v.backend import GROUP, Tally, Task, Windows, draw
+from oocw2v.base.arrays import Array, Floats
 
 
 class Window(NamedTuple):

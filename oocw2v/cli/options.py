@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from oocw2v.settings import METHODS, TOKENIZERS, Settings, flag
+from oocw2v.options import METHODS, TOKENIZERS, Settings, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
 

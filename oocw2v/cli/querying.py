@@ -16,9 +16,9 @@ from oocw2v.formats.exporting import WRITERS
 from oocw2v.model import Model
 from oocw2v.query.evaluation import LIMIT
 from oocw2v.report.page import write_report
+from oocw2v.sources import decoding
 from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
-from oocw2v.text import decoding
 
 app = typer.Typer()
 _ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oocw2v import calls, progress, system
-from oocw2v.budget import LEAST_TO_TRAIN, Budget
+from oocw2v.base import progress, system
+from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.cli import wording
 from oocw2v.cli.options import (
     LEARNING,
@@ -25,13 +25,14 @@ from oocw2v.cli.options import (
     taking,
 )
 from oocw2v.errors import Stopped
-from oocw2v.journal import Control
-from oocw2v.settings import FIXED
+from oocw2v.options import FIXED
+from oocw2v.runs import starting
 from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control
 from oocw2v.store.status import describe
 
 if TYPE_CHECKING:
-    from oocw2v.training.runs import Job
+    from oocw2v.runs.job import Job
 
 app = typer.Typer()
 STOPPED, INTERRUPTED = 75, 130
@@ -86,7 +87,7 @@ def plan(corpus: CorpusPaths, as_json: Json = False, **options: Any) -> None:
 
     Example: oocw2v plan articles/ --dim 300 --memory 1G
     """
-    from oocw2v.planning.forecast import forecast  # brings in the compiler
+    from oocw2v.estimate.forecast import forecast  # brings in the compiler
 
     facts = forecast(_paths(corpus), options)
     print(json.dumps(facts) if as_json else wording.plan(facts))
@@ -153,7 +154,7 @@ def _run(
     _stop_on_signals(control)
     store, status, changed = Store(model), 0, False
     try:
-        with calls.job(store, options, control) as job:
+        with starting.job(store, options, control) as job:
             changed = work(job)
     except Stopped as stop:
         control.progress.say(str(stop))

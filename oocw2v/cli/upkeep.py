@@ -5,11 +5,13 @@ from typing import Annotated
 
 import typer
 
-from oocw2v import backend, engines, system
-from oocw2v.budget import LEAST_TO_READ, LEAST_TO_TRAIN, Budget
+from oocw2v import backend
+from oocw2v.base import system
+from oocw2v.base.budget import LEAST_TO_READ, LEAST_TO_TRAIN, Budget
 from oocw2v.cli import wording
 from oocw2v.cli.options import Json, Memory, ModelPath
 from oocw2v.query import drift
+from oocw2v.runs import backends
 from oocw2v.store import upkeep
 from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
@@ -69,7 +71,7 @@ def doctor(memory: Memory = None, as_json: Json = False) -> None:
     Example: oocw2v doctor
     """
     Budget(memory).require(LEAST_TO_TRAIN, "to try the back ends")
-    found = [engines.examine(name, system.usable_cpus()) for name in backend.installed()]
+    found = [backends.examine(name, system.usable_cpus()) for name in backend.installed()]
     print(json.dumps({"backends": found}) if as_json else "\n".join(map(wording.health, found)))
     if not any(each["works"] for each in found if each["backend"] != "numpy"):
         raise typer.Exit(1)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from oocw2v.units import show_duration, show_size
+from oocw2v.base.units import show_duration, show_size
 
 
 def _aligned(rows: list[tuple[str, str]]) -> list[str]:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocw2v.arrays import Array, equal_runs, spans
-from oocw2v.disk import DiskArray
+from oocw2v.base.arrays import Array, equal_runs, spans
+from oocw2v.base.disk import DiskArray
 from oocw2v.errors import InputError
-from oocw2v.journal import Journal
-from oocw2v.settings import Settings
+from oocw2v.options import Settings
+from oocw2v.store.journal import Journal
 from oocw2v.store.keys import key_batches, key_bounds, pick_keys
 from oocw2v.store.vocabulary import Index
 
@@ -33,13 +33,13 @@ def _batches(journal: Journal, index: Index, min_count: int) -> Iterator[_Batch]
     first = 0
     for keys in key_batches(index.keys):
         bounds = key_bounds(keys)
-        stop = first + len(bounds) - 1
-        counts, rows = index.counts.read(first, stop), index.rows.read_padded(first, stop, -1)
+        end = first + len(bounds) - 1
+        counts, rows = index.counts.read(first, end), index.rows.read_padded(first, end, -1)
         candidates = np.flatnonzero((rows < 0) & (counts >= min_count))
-        journal.progress.update("sorting", stop / len(index.counts))
+        journal.progress.update("sorting", end / len(index.counts))
         journal.poll()
         yield _Batch(first, keys, bounds, counts, rows, candidates)
-        first = stop
+        first = end
 
 
 def _classes(batches: Iterator[_Batch]) -> tuple[Array, Array, Array]:
@@ -74,8 +74,8 @@ def admit(
         rows.write(batch.first, batch.rows)
         picked = pick_keys(batch.keys, batch.bounds, chosen)
         bounds = key_bounds(picked)
-        for number, start, stop in equal_runs(which):
-            keys.write(next_byte[number], part := picked[bounds[start] : bounds[stop]])
+        for number, start, end in equal_runs(which):
+            keys.write(next_byte[number], part := picked[bounds[start] : bounds[end]])
             next_byte[number] += len(part)
     return limit
 
@@ -83,8 +83,8 @@ def admit(
 def counts_by_row(journal: Journal, index: Index, words: int, out: DiskArray) -> None:
     for low, high in journal.spans("row-counts", words, ROWS_AT_ONCE, "sorting"):
         counts = np.zeros(high - low, np.int64)
-        for start, stop in spans(len(index.rows), 1 << 18):
-            rows = index.rows.read(start, stop)
+        for start, end in spans(len(index.rows), 1 << 18):
+            rows = index.rows.read(start, end)
             inside = np.flatnonzero((low <= rows) & (rows < high))
-            counts[rows[inside] - low] = index.counts.read(start, stop)[inside]
+            counts[rows[inside] - low] = index.counts.read(start, end)[inside]
         out.write(low, counts)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocw2v.arrays import Array, Ids
+from oocw2v.base.arrays import Array, Ids
+from oocw2v.base.disk import Workspace
 from oocw2v.corpus.merging import Dictionary
-from oocw2v.disk import Workspace
-from oocw2v.text import dictionary
-from oocw2v.text.documents import Piece
-from oocw2v.text.notes import Notes
-from oocw2v.text.tokenize import token_stream
+from oocw2v.sources import dictionary
+from oocw2v.sources.documents import Piece
+from oocw2v.sources.notes import Notes
+from oocw2v.sources.tokenize import token_stream
 
 CHUNK_BYTES = 2 << 20
 _SPANS = ("keys", "counts", "ids")
@@ -66,15 +66,15 @@ class Chunks:
 
     def records(self) -> Array:
         kept = np.ones(len(self), bool)
-        for start, stop in self._dropped:
-            kept[start:stop] = False
+        for start, end in self._dropped:
+            kept[start:end] = False
         return self._records.read()[kept]
 
     def dictionaries(self) -> list[Dictionary]:
         records = self.records()
         return [
-            Dictionary(self.keys, self.counts, None, start, stop, entry)
-            for (start, stop), (entry, _) in zip(
+            Dictionary(self.keys, self.counts, None, start, end, entry)
+            for (start, end), (entry, _) in zip(
                 records["keys"].tolist(), records["counts"].tolist(), strict=True
             )
         ]

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oocw2v.arrays import Array, Ids
-from oocw2v.disk import DiskArray
-from oocw2v.jit import INT, compiled, helper, reads, writes
-from oocw2v.journal import Journal, State
+from oocw2v.base.arrays import Array, Ids
+from oocw2v.base.disk import DiskArray
+from oocw2v.base.jit import INT, compiled, helper, reads, writes
+from oocw2v.store.journal import Journal, State
 
 ROW_BITS, DISTANCE_BITS = 26, 10
 CELL = np.dtype([("key", "<i8"), ("count", "<f8")])
@@ -76,9 +76,9 @@ def rows_of(cells: Array) -> Ids:
     return rows
 
 
-def _count(text: DiskArray, start: int, stop: int, window: int) -> Array:
-    tokens = text.read_padded(start - window, stop, -1).astype(np.int64)
-    pairs = np.empty((stop - start) * window, np.int64)
+def _count(text: DiskArray, start: int, end: int, window: int) -> Array:
+    tokens = text.read_padded(start - window, end, -1).astype(np.int64)
+    pairs = np.empty((end - start) * window, np.int64)
     pairs = pairs[: _list_pairs(tokens, window, window, pairs)]
     pairs.sort()
     cells = np.empty(len(pairs), CELL)
@@ -88,17 +88,17 @@ def _count(text: DiskArray, start: int, stop: int, window: int) -> Array:
 class _Run(NamedTuple):
     array: DiskArray
     start: int
-    stop: int
+    end: int
 
 
 def _merge(journal: Journal, runs: list[_Run], state: State, out: DiskArray) -> None:
     positions = state.setdefault("positions", [run.start for run in runs])
-    while left := sum(run.stop - at for run, at in zip(runs, positions, strict=True)):
+    while left := sum(run.end - at for run, at in zip(runs, positions, strict=True)):
         parts, limit = [], 2**63 - 1
         for run, at in zip(runs, positions, strict=True):
-            stop = min(run.stop, at + 16 + CELLS_AT_ONCE * (run.stop - at) // left)
-            parts.append(run.array.read(at, stop))
-            limit = min(limit, parts[-1]["key"][-1]) if stop < run.stop else limit
+            end = min(run.end, at + 16 + CELLS_AT_ONCE * (run.end - at) // left)
+            parts.append(run.array.read(at, end))
+            limit = min(limit, parts[-1]["key"][-1]) if end < run.end else limit
         parts = [part[: part["key"].searchsorted(limit, "right")] for part in parts]
         keys, counts = (np.concatenate([part[name] for part in parts]) for name in ("key", "count"))
         order = np.argsort(keys)
@@ -139,11 +139,11 @@ def count(
                 levels[number + 1]["ends"].append(len(above))
                 journal.work.discard(level["name"])
                 level.update(name="", ends=[0])
-        stop = min(len(text), state["done"] + max(1, PAIRS_AT_ONCE // window))
-        (lowest := array_of(0)).append(_count(text, state["done"], stop, window))
+        end = min(len(text), state["done"] + max(1, PAIRS_AT_ONCE // window))
+        (lowest := array_of(0)).append(_count(text, state["done"], end, window))
         levels[0]["ends"].append(len(lowest))
-        state.update(done=stop, share=stop / len(text))
-        journal.progress.update("counting pairs", state["share"], stop)
+        state.update(done=end, share=end / len(text))
+        journal.progress.update("counting pairs", state["share"], end)
         journal.tick()
     runs = [run for number in range(len(levels)) for run in runs_of(number)]
     _merge(journal, runs + ([_Run(earlier, 0, len(earlier))] if earlier else []), state, out)

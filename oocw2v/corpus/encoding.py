@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from oocw2v.arrays import Array
+from oocw2v.base.arrays import Array
+from oocw2v.base.disk import DiskArray
+from oocw2v.base.jit import INT, compiled, reads, writes
 from oocw2v.corpus.chunks import Chunks
-from oocw2v.disk import DiskArray
-from oocw2v.jit import INT, compiled, reads, writes
-from oocw2v.journal import Journal
-from oocw2v.text.dictionary import SENTENCE_END
+from oocw2v.sources.dictionary import SENTENCE_END
+from oocw2v.store.journal import Journal
 
 
 @compiled(writes("int32"), reads("int32"), INT)

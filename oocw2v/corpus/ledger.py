@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import xxhash
 
-from oocw2v.arrays import Array
+from oocw2v.base.arrays import Array
 from oocw2v.errors import OtherDataError
-from oocw2v.text.documents import Piece
-from oocw2v.text.sources import Source
+from oocw2v.sources.corpus import Source
+from oocw2v.sources.documents import Piece
 
 RECORD = np.dtype([("digest", "<u8"), ("stamp", "<u8"), ("run", "<u8")])
 NO_TEXT = xxhash.xxh3_64_intdigest(b"")

@@ -8,26 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocw2v.arrays import Array, spans
-from oocw2v.disk import DiskArray, Readable
-from oocw2v.journal import Journal
+from oocw2v.base.arrays import Array, spans
+from oocw2v.base.disk import DiskArray, Readable
+from oocw2v.sources import dictionary
+from oocw2v.sources.rules import LONGEST_TOKEN
+from oocw2v.store.journal import Journal
 from oocw2v.store.keys import END
 from oocw2v.store.vocabulary import Index
-from oocw2v.text import dictionary
-from oocw2v.text.rules import LONGEST_TOKEN
 
 FAN_IN = 256
 BATCH_BYTES = 1 << 20  # of keys; each input also gets room for the longest key
 
 
 class Dictionary(NamedTuple):
-    """Sorted keys at `keys[start:stop]`; their counts, and any rows, begin at `entry`."""
+    """Sorted keys at `keys[start:end]`; their counts, and any rows, begin at `entry`."""
 
     keys: DiskArray
     counts: DiskArray
     rows: DiskArray | None
     start: int
-    stop: int
+    end: int
     entry: int
 
 
@@ -36,14 +36,14 @@ def _cut_after(keys: bytes, limit: bytes) -> int:
     low, high = 0, len(keys)
     while low < high:
         start = keys.rfind(END, 0, (low + high) // 2) + 1
-        stop = keys.index(END, start)
-        low, high = (stop + 1, high) if keys[start:stop] <= limit else (low, start)
+        end = keys.index(END, start)
+        low, high = (end + 1, high) if keys[start:end] <= limit else (low, start)
     return low
 
 
 def _next_keys(inputs: list[Dictionary], positions: list[list[int]]) -> list[bytes]:
     """From each input, the keys up to a limit that they have all reached."""
-    left = [each.stop - at for each, (at, _) in zip(inputs, positions, strict=True)]
+    left = [each.end - at for each, (at, _) in zip(inputs, positions, strict=True)]
     buffers, lasts, total = [], [], max(1, sum(left))
     for each, (at, _), rest in zip(inputs, positions, left, strict=True):
         size = min(rest, LONGEST_TOKEN + 1 + BATCH_BYTES * rest // total)
@@ -82,8 +82,8 @@ class _Level:
             cursor["positions"] = None
         ends = cursor["ends"]
         return [
-            Dictionary(merged.keys, merged.counts, None, start, stop, entry)
-            for (start, entry), (stop, _) in itertools.pairwise(ends)
+            Dictionary(merged.keys, merged.counts, None, start, end, entry)
+            for (start, entry), (end, _) in itertools.pairwise(ends)
         ]
 
     def _merge_batch(
@@ -139,7 +139,7 @@ class Merger:
         self._journal = journal
         self._levels: list[_Level] = []
         while len(inputs) > FAN_IN:
-            inputs = self._merge([inputs[start:stop] for start, stop in spans(len(inputs), FAN_IN)])
+            inputs = self._merge([inputs[start:end] for start, end in spans(len(inputs), FAN_IN)])
         if earlier is not None:
             inputs = [*inputs, Dictionary(*earlier, 0, len(earlier.keys), 0)]
         self._merge([inputs])

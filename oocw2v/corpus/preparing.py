@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from oocw2v.base.disk import batches
 from oocw2v.corpus import admission
 from oocw2v.corpus.chunks import Chunks
 from oocw2v.corpus.encoding import encode
 from oocw2v.corpus.merging import Merger
-from oocw2v.disk import batches
 from oocw2v.errors import InputError
-from oocw2v.journal import Journal
-from oocw2v.settings import Settings
+from oocw2v.options import Settings
+from oocw2v.store.journal import Journal
 from oocw2v.store.vocabulary import Index, Vocabulary, save_vocabulary
 
 

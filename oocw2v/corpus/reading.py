@@ -11,12 +11,12 @@ import numpy as np
 from oocw2v.corpus import chunks, ledger
 from oocw2v.corpus.chunks import CHUNK_BYTES, Chunks, Counted
 from oocw2v.errors import OtherDataError
-from oocw2v.journal import Journal
-from oocw2v.text import advice
-from oocw2v.text.documents import Piece
-from oocw2v.text.notes import Notes
-from oocw2v.text.rules import LONGEST_TOKEN
-from oocw2v.text.sources import Corpus, Source
+from oocw2v.sources import advice
+from oocw2v.sources.corpus import Corpus, Source
+from oocw2v.sources.documents import Piece
+from oocw2v.sources.notes import Notes
+from oocw2v.sources.rules import LONGEST_TOKEN
+from oocw2v.store.journal import Journal
 
 BYTES_PER_WORKER = 14 * CHUNK_BYTES
 _MOST_SOURCES = 4096  # in a chunk

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from oocw2v.arrays import Array
-from oocw2v.disk import BUFFER, DiskArray, Readable
-from oocw2v.draws import key_for, permutation
-from oocw2v.journal import Journal
+from oocw2v.base.arrays import Array
+from oocw2v.base.disk import BUFFER, DiskArray, Readable
+from oocw2v.base.draws import key_for, permutation
+from oocw2v.store.journal import Journal
 
 HANDS = 64
 WINDOW_BYTES, WINDOW_ITEMS = 8 << 20, 1 << 18
@@ -32,8 +32,8 @@ def shuffle(journal: Journal, name: str, source: Readable, seed: int) -> None:
         sizes = (length - np.arange(hands) + hands - 1) // hands
         starts = (np.cumsum(sizes) - sizes).tolist()
         step = hands * max(1, BUFFER // size // hands)
-        for start, stop in journal.spans(f"{name}-deal-{deal}", length, step, "shuffling"):
-            items = source.read(start, stop)
+        for start, end in journal.spans(f"{name}-deal-{deal}", length, step, "shuffling"):
+            items = source.read(start, end)
             for hand in range(min(hands, len(items))):
                 dealt.write(starts[hand] + start // hands, items[hand::hands])
         work.discard(f"{name}-deal-{deal - 1}-")
@@ -41,9 +41,9 @@ def shuffle(journal: Journal, name: str, source: Readable, seed: int) -> None:
     out = work.array(name, source.dtype)
     stretches = hands**deals  # each as long as one hand, or it would favour a part of the source
     for number in journal.steps(f"{name}-stretches", stretches, "shuffling"):
-        start, stop = number * length // stretches, (number + 1) * length // stretches
-        order = permutation(key_for(seed, name, start), stop - start)
-        out.write(start, source.read(start, stop)[order])
+        start, end = number * length // stretches, (number + 1) * length // stretches
+        order = permutation(key_for(seed, name, start), end - start)
+        out.write(start, source.read(start, end)[order])
     work.discard(f"{name}-deal-")
 
 
@@ -60,31 +60,31 @@ class Cycle:
     def _lay_out(self, lap: int) -> tuple[Array, Array]:
         """Where each extent ends in the array, and where in the lap."""
         starts = EXTENT * permutation(key_for(*self._purpose, lap), -(-len(self) // EXTENT))
-        stops = np.minimum(starts + EXTENT, len(self))
-        return stops, np.cumsum(stops - starts)
+        ends = np.minimum(starts + EXTENT, len(self))
+        return ends, np.cumsum(ends - starts)
 
-    def read(self, start: int, stop: int) -> Array:
-        out, at = np.empty(stop - start, self.dtype), start
-        while at < stop:
+    def read(self, start: int, end: int) -> Array:
+        out, at = np.empty(end - start, self.dtype), start
+        while at < end:
             lap, within = divmod(at, len(self))
-            stops, ends = self._lap(lap)
-            extent = ends.searchsorted(within, "right")
-            left = int(ends[extent]) - within
-            self._array.read_into(part := out[at - start :][:left], int(stops[extent]) - left)
+            in_array, in_lap = self._lap(lap)
+            extent = in_lap.searchsorted(within, "right")
+            left = int(in_lap[extent]) - within
+            self._array.read_into(part := out[at - start :][:left], int(in_array[extent]) - left)
             at += len(part)
         return out
 
 
 def interleave(
-    first: Readable, second: Readable, shares: tuple[int, int], start: int, stop: int
+    first: Readable, second: Readable, shares: tuple[int, int], start: int, end: int
 ) -> Array:
     """A span of the sequence that takes evenly from both, in proportion to their shares."""
     if not shares[1]:
-        return first.read(start, stop)
+        return first.read(start, end)
     taken, rest = divmod(start * shares[1], sum(shares))
-    from_second = np.diff((rest + np.arange(stop - start + 1) * shares[1]) // sum(shares)) > 0
+    from_second = np.diff((rest + np.arange(end - start + 1) * shares[1]) // sum(shares)) > 0
     count = int(from_second.sum())
-    out = np.empty(stop - start, first.dtype)
+    out = np.empty(end - start, first.dtype)
     out[from_second] = second.read(taken, taken + count)
-    out[~from_second] = first.read(start - taken, stop - taken - count)
+    out[~from_second] = first.read(start - taken, end - taken - count)
     return out

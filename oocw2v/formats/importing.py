@@ -12,24 +12,24 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from oocw2v.arrays import Array, spans
+from oocw2v.base.arrays import Array, spans
+from oocw2v.base.disk import Computed, DiskArray, Workspace, batches
 from oocw2v.corpus import chunks
 from oocw2v.corpus.admission import ROWS_AT_ONCE
 from oocw2v.corpus.merging import Merger
-from oocw2v.disk import Computed, DiskArray, Workspace, batches
 from oocw2v.errors import Error, InputError, NotFoundError, SettingsError
 from oocw2v.formats.reading import FORMATS, Row, VectorFile
-from oocw2v.journal import Control, Journal
-from oocw2v.settings import Resources, Settings, checked
+from oocw2v.options import Resources, Settings, checked
+from oocw2v.sources import containers
+from oocw2v.sources.documents import Piece
+from oocw2v.sources.notes import Notes
+from oocw2v.sources.rules import LONGEST_TOKEN
 from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control, Journal
 from oocw2v.store.keys import END, key_bounds, pick_keys
 from oocw2v.store.records import Generation, timestamp
 from oocw2v.store.tables import Table, empty_table
 from oocw2v.store.vocabulary import Index, save_vocabulary
-from oocw2v.text import containers
-from oocw2v.text.documents import Piece
-from oocw2v.text.notes import Notes
-from oocw2v.text.rules import LONGEST_TOKEN
 
 BATCH_BYTES = 8 << 20
 WARNINGS = 5
@@ -97,7 +97,7 @@ class _Import:
         table = Table(journal.store, empty_table(self._file.dim)).save_rows("input", words, vectors)
         if repeats := len(self._vectors) - words:
             journal.progress.warn(f"{repeats:,} repeated keys; each keeps its first vector")
-        zeros = Computed(np.dtype("<i8"), words, lambda start, stop: np.zeros(stop - start, "<i8"))
+        zeros = Computed(np.dtype("<i8"), words, lambda start, end: np.zeros(end - start, "<i8"))
         (counts := work.array("counts", "<i8")).extend(zeros)
         index = Index(merger.index.keys, counts, _inverse(order, work))
         settings = dataclasses.asdict(

@@ -10,12 +10,12 @@ from typing import IO
 
 import numpy as np
 
-from oocw2v.arrays import Floats
+from oocw2v.base.arrays import Floats
 from oocw2v.errors import InputError
+from oocw2v.sources import sniffing
+from oocw2v.sources.containers import Member
+from oocw2v.sources.rules import LONGEST_TOKEN
 from oocw2v.store.tables import LARGEST_VALUE
-from oocw2v.text import sniffing
-from oocw2v.text.containers import Member
-from oocw2v.text.rules import LONGEST_TOKEN
 
 FORMATS = ("txt", "vec", "bin", "glove")
 WIDEST = 16384

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oocw2v.arrays import Array, spans
-from oocw2v.disk import Computed, Readable
+from oocw2v.base.arrays import Array, spans
+from oocw2v.base.disk import Computed, Readable
 from oocw2v.errors import InputError
 from oocw2v.store.snapshot import Snapshot
 
@@ -28,12 +28,10 @@ class Selection:
     def vectors(self) -> Readable:
         return Computed(np.dtype((self.dtype, (self.dim,))), self.count, self._read)
 
-    def _read(self, start: int, stop: int) -> Array:
+    def _read(self, start: int, end: int) -> Array:
         table = self.model.vectors
         values = (
-            table.read(start, stop)
-            if self.chosen is None
-            else table.gather(self.chosen[start:stop])
+            table.read(start, end) if self.chosen is None else table.gather(self.chosen[start:end])
         )
         if values.size and self.dtype == "float16" and np.abs(values).max() > 65504:
             raise InputError("some values are too large for float16; export as float32")
@@ -42,8 +40,8 @@ class Selection:
     def key_batches(self) -> Iterator[list[str]]:
         vocabulary, left = self.model.vocabulary, self.count
         if self.chosen is not None:
-            for start, stop in spans(self.count, 4096):
-                yield [vocabulary.key(row) for row in self.chosen[start:stop].tolist()]
+            for start, end in spans(self.count, 4096):
+                yield [vocabulary.key(row) for row in self.chosen[start:end].tolist()]
             return
         for keys in vocabulary.batches():
             if left <= 0:
@@ -54,6 +52,6 @@ class Selection:
     def batches(self) -> Iterator[tuple[list[str], Array]]:
         first = 0
         for keys in self.key_batches():
-            for start, stop in spans(len(keys), FLOATS_AT_ONCE // self.dim):
-                yield keys[start:stop], self._read(first + start, first + stop)
+            for start, end in spans(len(keys), FLOATS_AT_ONCE // self.dim):
+                yield keys[start:end], self._read(first + start, first + end)
             first += len(keys)

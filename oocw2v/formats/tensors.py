@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from oocw2v.disk import batches, writing
+from oocw2v.base.disk import batches, writing
 from oocw2v.errors import SettingsError
 from oocw2v.formats.output import created, drafting
 from oocw2v.formats.selection import Selection

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from oocw2v.arrays import Array
+from oocw2v.base.arrays import Array
 from oocw2v.errors import InputError
 from oocw2v.formats.output import created
 from oocw2v.formats.selection import Selection

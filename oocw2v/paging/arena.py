@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from oocw2v.arrays import Array, Ids, spans
 from oocw2v.backend import Session
+from oocw2v.base.arrays import Array, Ids, spans
+from oocw2v.base.jit import compiled, helper, reads, writes
 from oocw2v.errors import StoreError
-from oocw2v.jit import compiled, helper, reads, writes
 from oocw2v.paging.inboxes import Inboxes
 from oocw2v.paging.shards import Shards
 
 BYTES_PER_SLOT = 64  # for the bookkeeping here, and its temporary arrays
-_FREE = 2**31 - 1  # as a stop, later than any other
+_FREE = 2**31 - 1  # as a station, later than any other
 
 
 @helper
@@ -51,18 +51,18 @@ class Arena:
         _find(self._where, rows.reshape(-1), slots.reshape(-1))
         return slots
 
-    def load(self, stop: int, rows: Ids, due: Ids, inboxes: Inboxes) -> None:
-        """Bring in a page's rows, which after it are next `due` at those stops."""
-        inboxes.open(stop)
-        staying = np.flatnonzero(self._due == stop).astype(np.int32)
+    def load(self, station: int, rows: Ids, due: Ids, inboxes: Inboxes) -> None:
+        """Bring in a page's rows, which after it are next `due` at those stations."""
+        inboxes.open(station)
+        staying = np.flatnonzero(self._due == station).astype(np.int32)
         ranks = self._due.copy()
         ranks[staying] = ranks[self._busy] = -1
-        vacant = self._vacate(ranks, len(rows) - len(staying), inboxes, stop)
+        vacant = self._vacate(ranks, len(rows) - len(staying), inboxes, station)
         self._where = np.full((3 * len(rows) + 1, 2), -1, np.int32)
         _enter(self._where, self._row, staying)
-        for parcels in inboxes.receive(stop):
+        for parcels in inboxes.receive(station):
             slots, vacant = vacant[: len(parcels)], vacant[len(parcels) :]
-            if len(slots) < len(parcels) or (parcels.due != stop).any():
+            if len(slots) < len(parcels) or (parcels.due != station).any():
                 raise _damaged()
             self._session.put(self._table, slots, parcels.values)
             self._row[slots] = parcels.rows
@@ -76,10 +76,10 @@ class Arena:
         """Rows that have never been trained are made when they are first needed."""
         if len(rows) != len(slots) or (rows < self._shards.stored.rows).any():
             raise _damaged()
-        for start, stop in spans(len(rows), batch):
-            values = np.empty((stop - start, self._shards.width), np.float32)
-            self._shards.fresh(rows[start:stop], values)
-            self._session.put(self._table, slots[start:stop], values)
+        for start, end in spans(len(rows), batch):
+            values = np.empty((end - start, self._shards.width), np.float32)
+            self._shards.fresh(rows[start:end], values)
+            self._session.put(self._table, slots[start:end], values)
         self._row[slots] = rows
         _enter(self._where, self._row, slots)
 
@@ -97,8 +97,8 @@ class Arena:
         ranked[kept:].sort()
         vacant = ranked[kept:].astype(np.int32)
         leaving = vacant[self._due[vacant] != _FREE]
-        for start, stop in spans(len(leaving), inboxes.batch):
-            slots, parcels = leaving[start:stop], inboxes.blank(stop - start)
+        for start, end in spans(len(leaving), inboxes.batch):
+            slots, parcels = leaving[start:end], inboxes.blank(end - start)
             parcels.rows[:], parcels.due[:] = self._row[slots], self._due[slots]
             self._session.get(self._table, slots, parcels.values)
             inboxes.send(parcels, now)

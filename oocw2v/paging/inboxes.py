@@ -1,7 +1,7 @@
-"""Append-only files that carry rows to the stop where they are next due.
+"""Append-only files that carry rows to the station where they are next due.
 
-A *stop* is a page of the round or, after the last page, a shard. Stops beyond the present group
-share one inbox for each group, dealt again on arrival, which keeps the appends large.
+A *station* is a page of the round or, after the last page, a shard. Those beyond the present
+group share one inbox for each group, dealt again on arrival, which keeps the appends large.
 """
 
 import os
@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from oocw2v.arrays import Array, Floats, Ids, equal_runs, spans
-from oocw2v.disk import DiskArray, sync, write_at, writing
+from oocw2v.base.arrays import Array, Floats, Ids, equal_runs, spans
+from oocw2v.base.disk import DiskArray, sync, write_at, writing
 
 GROUP = 1024
 BATCH_BYTES = 2 << 20
 
 
 class Parcels:
-    """Rows on their way: each is its number, its stop, then its values."""
+    """Rows on their way: each is its number, its station, then its values."""
 
     def __init__(self, records: Array) -> None:
         self.records = records
@@ -29,7 +29,7 @@ class Parcels:
     def __len__(self) -> int:
         return len(self.records)
 
-    def by_stop(self) -> "Parcels":
+    def by_station(self) -> "Parcels":
         return Parcels(self.records[np.argsort(self.due)])
 
 
@@ -57,37 +57,37 @@ class Inboxes:
         return Parcels(self._buffer[:count])
 
     def send(self, parcels: Parcels, now: int) -> None:
-        """`parcels` are in the order of their stops. `now` is the last stop that was opened."""
+        """`parcels` are in the order of their stations. `now` is the last one opened."""
         groups = parcels.due // GROUP
         boxes = np.where(groups == max(now, 0) // GROUP, parcels.due, -groups)
         raw, size = parcels.records.reshape(-1).view(np.uint8).data, self._dtype.itemsize
         with writing(self._folder):
-            for box, start, stop in equal_runs(boxes):
+            for box, start, end in equal_runs(boxes):
                 name = self._name(box)
                 held = self._bytes.get(name, 0)
                 descriptor = os.open(f"{self._folder}/{name}", os.O_WRONLY | os.O_CREAT, 0o666)
                 try:
-                    write_at(descriptor, raw[start * size : stop * size], held)
+                    write_at(descriptor, raw[start * size : end * size], held)
                 finally:
                     os.close(descriptor)
-                self._bytes[name] = held + (stop - start) * size
+                self._bytes[name] = held + (end - start) * size
 
-    def open(self, stop: int) -> None:
-        """Call for each stop in turn, before `receive`."""
-        if stop and stop % GROUP == 0:
-            for parcels in self.receive(-stop // GROUP):
-                self.send(parcels.by_stop(), stop)
+    def open(self, station: int) -> None:
+        """Call for each station in turn, before `receive`."""
+        if station and station % GROUP == 0:
+            for parcels in self.receive(-station // GROUP):
+                self.send(parcels.by_station(), station)
 
-    def holds(self, stop: int) -> bool:
-        return self._name(stop) in self._bytes
+    def holds(self, station: int) -> bool:
+        return self._name(station) in self._bytes
 
     def receive(self, box: int) -> Iterator[Parcels]:
         name = self._name(box)
         if not (size := self._bytes.pop(name, 0)):
             return
         with DiskArray(self._folder / name, self._dtype) as file:
-            for start, stop in spans(size // self._dtype.itemsize, self.batch):
-                parcels = self.blank(stop - start)
+            for start, end in spans(size // self._dtype.itemsize, self.batch):
+                parcels = self.blank(end - start)
                 file.read_into(parcels.records, start)
                 yield parcels
         # Only what the last checkpoint counted on must stay; the rest may never reach the disk.

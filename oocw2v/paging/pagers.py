@@ -11,12 +11,12 @@ from typing import Protocol
 import numpy as np
 
 from oocw2v.backend import Session
-from oocw2v.journal import Journal, State
 from oocw2v.paging.arena import Arena
-from oocw2v.paging.feed import Feed, Loaded, page_limit
 from oocw2v.paging.rounds import Round, lost_file, new_round
+from oocw2v.paging.schedule import Loaded, Schedule, page_limit
 from oocw2v.paging.shards import Shards
 from oocw2v.paging.sizing import Sizes
+from oocw2v.store.journal import Journal, State
 
 SCRATCH_CHECKPOINTS = 12  # intervals between two returns of the rows to the model directory
 
@@ -46,12 +46,12 @@ class Resident:
     def __init__(
         self,
         journal: Journal,
-        feed: Feed,
+        schedule: Schedule,
         tables: Mapping[str, Shards],
         session: Session,
         sizes: Sizes,
     ) -> None:
-        self._journal, self._feed, self._tables = journal, feed, tables
+        self._journal, self._schedule, self._tables = journal, schedule, tables
         self._session, self._sizes = session, sizes
 
     def begin(self) -> None:
@@ -61,8 +61,8 @@ class Resident:
                 self._session.put(name, slots, shards.read(number))
 
     def load(self, start: int) -> Loaded | None:
-        stop = page_limit(self._feed, start, self._sizes.page_stripes)
-        return self._feed.load(start, stop, lambda _, rows: rows) if stop > start else None
+        end = page_limit(self._schedule, start, self._sizes.page_stripes)
+        return self._schedule.load(start, end, lambda _, rows: rows) if end > start else None
 
     def unsaved_bytes(self) -> int:
         return sum(4 * shards.rows * shards.width for shards in self._tables.values())
@@ -104,13 +104,13 @@ class Routed:
     def __init__(
         self,
         journal: Journal,
-        feed: Feed,
+        schedule: Schedule,
         tables: Mapping[str, Shards],
         session: Session,
         sizes: Sizes,
         cursor: State,
     ) -> None:
-        self._journal, self._feed, self._tables = journal, feed, tables
+        self._journal, self._schedule, self._tables = journal, schedule, tables
         self._sizes, self._cursor = sizes, cursor
         self._arenas = {name: Arena(session, tables[name], sizes.slots[name]) for name in tables}
         self._open: Round | None = None
@@ -131,7 +131,7 @@ class Routed:
             cursor["round"]["origin"] = copy.deepcopy(cursor["done"])
         self._open = Round(self._journal, self._tables, cursor["round"])
         self._began = time.monotonic()
-        self._round.begin(self._feed)
+        self._round.begin(self._schedule)
 
     def load(self, start: int) -> Loaded | None:
         if not self._round.has_pages:
@@ -139,12 +139,12 @@ class Routed:
         page = self._round.state["next"]
         self._round.each_table(partial(self._load_rows, page))
         self._round.state["next"] = page + 1
-        stop = self._round.plan.stop(page)
-        return self._feed.load(start, stop, lambda table, rows: self._arenas[table].place(rows))
+        end = self._round.plan.end(page)
+        return self._schedule.load(start, end, lambda table, rows: self._arenas[table].place(rows))
 
     def _load_rows(self, page: int, table: str) -> None:
         rows, pages = self._round.plan.page(table, page)
-        due = self._round.stops(table, rows, pages)
+        due = self._round.stations(table, rows, pages)
         self._arenas[table].load(page, rows, due, self._round.inboxes[table])
 
     def _empty(self, table: str) -> None:
@@ -168,34 +168,34 @@ class Routed:
 
     def end(self) -> None:
         self._round.each_table(self._empty)
-        _end_round(self._journal, self._feed, self._round, self._cursor)
+        _end_round(self._journal, self._schedule, self._round, self._cursor)
 
     def close(self) -> None:
         if self._open:
             self._open.close()
 
 
-def _end_round(journal: Journal, feed: Feed, ending: Round, cursor: State) -> None:
+def _end_round(journal: Journal, schedule: Schedule, ending: Round, cursor: State) -> None:
     with contextlib.closing(ending):
         ending.end(may_stop=not ending.on_scratch)
     cursor["round"] = None
-    cursor["finished"] = cursor["done"]["stripes"] == feed.stripes
+    cursor["finished"] = cursor["done"]["stripes"] == schedule.stripes
     journal.due()
     journal.checkpoint(ending.remove, may_stop=not cursor["finished"])
 
 
 def settle(
-    journal: Journal, feed: Feed, tables: Mapping[str, Shards], sizes: Sizes, cursor: State
+    journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], sizes: Sizes, cursor: State
 ) -> None:
     """Deal with a round that an earlier process left, unless it can simply go on."""
     if not (state := cursor["round"]):
         return
     if lost := lost_file(journal, state):
-        share = state["origin"]["stripes"] / max(1, feed.stripes)
+        share = state["origin"]["stripes"] / max(1, schedule.stripes)
         journal.progress.warn(f"{lost} is missing or cut short; training goes back to {share:.0%}")
     if lost or (state["next"] == 0 and not _suits(state, sizes)):
         cursor["done"], cursor["round"] = state["origin"], None
         folder = journal.store.work / state["folder"]
         journal.checkpoint(lambda: shutil.rmtree(folder, ignore_errors=True))
     elif state["recalled"] or not _suits(state, sizes):
-        _end_round(journal, feed, Round(journal, tables, state), cursor)
+        _end_round(journal, schedule, Round(journal, tables, state), cursor)

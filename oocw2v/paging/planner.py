@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from oocw2v.arrays import Array, Ids, spans
-from oocw2v.disk import DiskArray, Workspace
-from oocw2v.journal import Journal, State
-from oocw2v.paging.feed import Feed, page_limit
+from oocw2v.base.arrays import Array, Ids, spans
+from oocw2v.base.disk import DiskArray, Workspace
+from oocw2v.paging.schedule import Schedule, page_limit
+from oocw2v.store.journal import Journal, State
 
 MOST_PAGES = 1 << 15
 NEVER = 0xFFFF  # the next page of a row that the round has finished with
@@ -21,18 +21,18 @@ def distinct_rows(ids: Ids) -> Ids:
 
 
 def cut_pages(
-    feed: Feed, start: int, most_stripes: int, most_rows: Mapping[str, int]
+    schedule: Schedule, start: int, most_stripes: int, most_rows: Mapping[str, int]
 ) -> Iterator[tuple[int, dict[str, Ids]]]:
     """Each page's end and its sorted rows. One stripe must always fit."""
     guess = most_stripes
-    while start < feed.stripes:
-        stop = page_limit(feed, start, guess)
-        rows = {name: distinct_rows(ids) for name, ids in feed.ids(start, stop).items()}
+    while start < schedule.stripes:
+        end = page_limit(schedule, start, guess)
+        rows = {name: distinct_rows(ids) for name, ids in schedule.ids(start, end).items()}
         fullness = max(len(rows[name]) / most for name, most in most_rows.items())
-        guess = int(np.clip((stop - start) * 0.97 / max(fullness, 1e-9), 1, most_stripes))
-        if fullness <= 1 or stop - start == 1:
-            yield stop, rows
-            start = stop
+        guess = int(np.clip((end - start) * 0.97 / max(fullness, 1e-9), 1, most_stripes))
+        if fullness <= 1 or end - start == 1:
+            yield end, rows
+            start = end
 
 
 class Plan:
@@ -44,7 +44,7 @@ class Plan:
     def __len__(self) -> int:
         return len(self._ends)
 
-    def stop(self, page: int) -> int:
+    def end(self, page: int) -> int:
         return int(self._ends.read(page, page + 1)[0, 0])
 
     def page(self, table: str, page: int) -> tuple[Ids, Array]:
@@ -66,15 +66,15 @@ class Plan:
         ends = self._ends.read(max(0, page - 1), page + 1)[:, 1 + self._tables.index(table)]
         return int(ends[0]) if page else 0, int(ends[-1])
 
-    def cut(self, journal: Journal, feed: Feed, state: State) -> Iterator[None]:
+    def cut(self, journal: Journal, schedule: Schedule, state: State) -> Iterator[None]:
         """Yields between steps, where a checkpoint may fall."""
-        start = self.stop(len(self) - 1) if len(self) else state["start"]
-        pages = cut_pages(feed, start, state["page_stripes"], state["page_rows"])
-        for _, (stop, rows) in zip(range(len(self), MOST_PAGES), pages, strict=False):
+        start = self.end(len(self) - 1) if len(self) else state["start"]
+        pages = cut_pages(schedule, start, state["page_stripes"], state["page_rows"])
+        for _, (end, rows) in zip(range(len(self), MOST_PAGES), pages, strict=False):
             for table in self._tables:
                 self._rows(table).append(rows[table])
-            self._ends.append(np.array([[stop, *(len(self._rows(t)) for t in self._tables)]]))
-            journal.progress.update("planning", max(stop / feed.stripes, len(self) / MOST_PAGES))
+            self._ends.append(np.array([[end, *(len(self._rows(t)) for t in self._tables)]]))
+            journal.progress.update("planning", max(end / schedule.stripes, len(self) / MOST_PAGES))
             yield
 
     def link(self, rows: int, poll: Callable[[], None]) -> Iterator[None]:
@@ -89,8 +89,8 @@ class Plan:
         """Walk the pages backwards, for one range of rows."""
         upcoming = np.full(high - low, NEVER, np.uint16)
         for page in reversed(range(len(self))):
-            start, stop = self._span(table, page)
-            rows = self._rows(table).read(start, stop)
+            start, end = self._span(table, page)
+            rows = self._rows(table).read(start, end)
             first, last = rows.searchsorted(np.array([low, high], np.int32))
             rows = rows[first:last].astype(np.intp) - low
             self._next(table).write(start + first, upcoming[rows])

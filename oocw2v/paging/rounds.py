@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from oocw2v.arrays import Array, Ids, spans
-from oocw2v.disk import Workspace, first_short_file, sync
-from oocw2v.journal import Journal, State
-from oocw2v.paging.feed import Feed
+from oocw2v.base.arrays import Array, Ids, spans
+from oocw2v.base.disk import Workspace, first_short_file, sync
 from oocw2v.paging.inboxes import Inboxes
 from oocw2v.paging.planner import NEVER, Plan
+from oocw2v.paging.schedule import Schedule
 from oocw2v.paging.shards import Shards
+from oocw2v.store.journal import Journal, State
 
 
 def scratch_folder(scratch: Path, run: str) -> Path:
@@ -39,7 +39,7 @@ def new_round(journal: Journal, start: int, stripes: int, rows: Mapping[str, int
         "inboxes": {name: {} for name in rows},
         "planned": False,
         "dealt": 0,
-        "next": 0,  # the first stop that has not been opened
+        "next": 0,  # the first station that has not been opened
         "recalled": False,
         "written": {name: [] for name in rows},
     }
@@ -75,7 +75,7 @@ class Round:
     def unsaved_bytes(self) -> int:
         return sum(inboxes.unsaved for inboxes in self.inboxes.values())
 
-    def stops(self, table: str, rows: Ids, pages: Array) -> Ids:
+    def stations(self, table: str, rows: Ids, pages: Array) -> Ids:
         """Each row's next page, or failing one, its shard."""
         homes = len(self.plan) + rows // self._tables[table].shard_rows
         return np.where(pages == NEVER, homes, pages).astype(np.int32, copy=False)
@@ -85,11 +85,11 @@ class Round:
         for result in [self._threads.submit(work, name) for name in self._tables]:
             result.result()
 
-    def begin(self, feed: Feed) -> None:
+    def begin(self, schedule: Schedule) -> None:
         if not self.state["planned"]:
-            for _ in self.plan.cut(self._journal, feed, self.state):
+            for _ in self.plan.cut(self._journal, schedule, self.state):
                 self._tick()
-            for _ in self.plan.link(feed.rows, partial(self._journal.poll, self.checkpoint)):
+            for _ in self.plan.link(schedule.rows, partial(self._journal.poll, self.checkpoint)):
                 self._tick()
             self.state["planned"] = True
         stored = max(len(shards.stored.record["shards"]) for shards in self._tables.values())
@@ -121,31 +121,31 @@ class Round:
         state["recalled"] = True
         last = pages + max(map(len, self._tables.values()))
         first = state["next"]
-        for stop in range(first, last):
-            self._journal.progress.update("saving", (stop - first) / (last - first))
-            self.each_table(partial(self._recall if stop < pages else self._gather, stop))
-            state["next"] = stop + 1
+        for station in range(first, last):
+            self._journal.progress.update("saving", (station - first) / (last - first))
+            self.each_table(partial(self._recall if station < pages else self._gather, station))
+            state["next"] = station + 1
             if may_stop:
                 self._tick()
         for name, shards in self._tables.items():
             shards.switch(state["written"][name])
 
-    def _recall(self, stop: int, table: str) -> None:
+    def _recall(self, station: int, table: str) -> None:
         inboxes = self.inboxes[table]
-        inboxes.open(stop)
-        for parcels in inboxes.receive(stop):
-            parcels.due[:] = self.stops(table, parcels.rows, np.full(len(parcels), NEVER))
-            inboxes.send(parcels.by_stop(), stop)
+        inboxes.open(station)
+        for parcels in inboxes.receive(station):
+            parcels.due[:] = self.stations(table, parcels.rows, np.full(len(parcels), NEVER))
+            inboxes.send(parcels.by_station(), station)
 
-    def _gather(self, stop: int, table: str) -> None:
-        shards, inboxes, number = self._tables[table], self.inboxes[table], stop - len(self.plan)
+    def _gather(self, station: int, table: str) -> None:
+        shards, inboxes, number = self._tables[table], self.inboxes[table], station - len(self.plan)
         if number >= len(shards):
             return
-        inboxes.open(stop)
+        inboxes.open(station)
         start, end = shards.span(number)
-        if inboxes.holds(stop) or end > shards.stored.rows:
+        if inboxes.holds(station) or end > shards.stored.rows:
             values = shards.read(number)
-            for parcels in inboxes.receive(stop):
+            for parcels in inboxes.receive(station):
                 values[parcels.rows - start] = parcels.values
             self.state["written"][table].append(shards.write(number, values))
         else:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from oocw2v import draws
-from oocw2v.arrays import Array, Floats, Ids
+from oocw2v.base import draws
+from oocw2v.base.arrays import Array, Floats, Ids
+from oocw2v.base.jit import INT, compiled, helper, reads, writes
 from oocw2v.errors import DivergedError
-from oocw2v.jit import INT, compiled, helper, reads, writes
-from oocw2v.paging.feed import Layout
+from oocw2v.paging.schedule import Layout
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, TableRecord
 from oocw2v.store.tables import LARGEST_VALUE, Table
@@ -56,13 +56,13 @@ class Shards:
             out[:] = self.layout.centre
 
     def read(self, number: int) -> Floats:
-        (start, stop), stored = self.span(number), self.stored
-        kept = min(max(stored.rows, start), stop)
-        out = np.empty((stop - start, self.width), np.float32)
+        (start, end), stored = self.span(number), self.stored
+        kept = min(max(stored.rows, start), end)
+        out = np.empty((end - start, self.width), np.float32)
         if kept > start:
             with stored.open_shard(number) as shard:
                 shard.read_into(out[: kept - start], 0)
-        self.fresh(np.arange(kept, stop, dtype=np.int32), out[kept - start :])
+        self.fresh(np.arange(kept, end, dtype=np.int32), out[kept - start :])
         return out
 
     def write(self, number: int, values: Floats) -> FileRecord:

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from oocw2v.backend import Backend
-from oocw2v.budget import LEAST_TO_TRAIN, RUNTIME
+from oocw2v.base.budget import LEAST_TO_TRAIN, RUNTIME
+from oocw2v.base.units import MIB
 from oocw2v.errors import BackendError
 from oocw2v.paging.arena import BYTES_PER_SLOT
-from oocw2v.paging.feed import Feed, Layout
+from oocw2v.paging.schedule import Layout, Schedule
 from oocw2v.store import tables
-from oocw2v.units import MIB
 
 TRANSFERS = 2 * tables.SHARD_BYTES + 20 * MIB  # a shard and some batches of rows for each table
 PAGE_COPIES = 6  # two pages in flight, each as read, renumbered and sorted
@@ -49,28 +49,30 @@ def check_device(backend: Backend, layouts: Mapping[str, Layout], allowed: int |
         )
 
 
-def divide(feed: Feed, backend: Backend, threads: int, host: int, device: int | None) -> Sizes:
+def divide(
+    schedule: Schedule, backend: Backend, threads: int, host: int, device: int | None
+) -> Sizes:
     """`host` and `device` are the bytes to spend; `device` is None for a back end without one."""
     host -= TRANSFERS
-    wanted = max(backend.page_tokens, threads * TOKENS_PER_THREAD) // feed.stripe_tokens
-    page_bytes = PAGE_COPIES * feed.stripe_bytes
+    wanted = max(backend.page_tokens, threads * TOKENS_PER_THREAD) // schedule.stripe_tokens
+    page_bytes = PAGE_COPIES * schedule.stripe_bytes
     stripes = max(
         1, min(wanted, (min(host // 2, device // 4) if device else host // 8) // page_bytes)
     )
     host -= stripes * page_bytes
-    row_bytes = {name: backend.row_bytes(each.width) for name, each in feed.layouts.items()}
+    row_bytes = {name: backend.row_bytes(each.width) for name, each in schedule.layouts.items()}
     room = host if device is None else device - stripes * page_bytes // 2
-    if feed.rows * (sum(row_bytes.values()) + 8) <= room:
-        return Sizes(dict.fromkeys(row_bytes, feed.rows), stripes, None)
-    needs = {name: each.stripe_rows for name, each in feed.layouts.items()}
+    if schedule.rows * (sum(row_bytes.values()) + 8) <= room:
+        return Sizes(dict.fromkeys(row_bytes, schedule.rows), stripes, None)
+    needs = {name: each.stripe_rows for name, each in schedule.layouts.items()}
     on_device = sum(needs[name] * size for name, size in row_bytes.items())
     on_host = sum(needs.values()) * BYTES_PER_SLOT
     scale = (
         host / (on_host + on_device) if device is None else min(host / on_host, room / on_device)
     )
     slots = {name: int(need * max(2, scale)) for name, need in needs.items()}
-    if min(slots.values()) >= feed.rows:
-        return Sizes(dict.fromkeys(slots, feed.rows), stripes, None)
+    if min(slots.values()) >= schedule.rows:
+        return Sizes(dict.fromkeys(slots, schedule.rows), stripes, None)
     return Sizes(
         slots, stripes, {name: max(need, slots[name] // 3) for name, need in needs.items()}
     )

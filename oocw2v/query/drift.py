@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Array, inverse_norms, spans
+from oocw2v.base.arrays import Array, inverse_norms, spans
 from oocw2v.errors import InputError
 from oocw2v.query.search import Searcher
 from oocw2v.store.snapshot import Snapshot
@@ -22,8 +22,8 @@ def difference(now: Snapshot, before: Snapshot, top: int) -> dict[str, Any]:
     old, new = before.vectors, now.vectors
     rows, distances = np.zeros(0, np.int64), np.zeros(0, np.float32)
     histogram, total, changed = np.zeros(BINS, np.int64), 0.0, 0
-    for start, stop in spans(len(old), (1 << 20) // old.width):
-        was, is_now = old.read(start, stop), new.read(start, stop)
+    for start, end in spans(len(old), (1 << 20) // old.width):
+        was, is_now = old.read(start, end), new.read(start, end)
         moved = np.flatnonzero((was != is_now).any(axis=1))
         was, is_now = was[moved], is_now[moved]
         turn = 1 - np.einsum("ij,ij->i", was, is_now) * inverse_norms(was) * inverse_norms(is_now)

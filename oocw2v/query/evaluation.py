@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Array, unit
+from oocw2v.base.arrays import Array, unit
 from oocw2v.errors import InputError
 from oocw2v.query.search import Searcher
+from oocw2v.sources import decoding
+from oocw2v.sources.rules import spell
 from oocw2v.store.snapshot import Snapshot
-from oocw2v.text import decoding
-from oocw2v.text.rules import spell
 
 LIMIT = 300_000  # rows that count as known
 

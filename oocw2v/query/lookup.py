@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from oocw2v.errors import InputTypeError, MissingKeyError
+from oocw2v.sources.rules import spell
 from oocw2v.store.snapshot import Snapshot
-from oocw2v.text.rules import spell
 
 
 def find(model: Snapshot, key: Any) -> int:

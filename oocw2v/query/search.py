@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from oocw2v import system
-from oocw2v.arrays import Array, Floats, inverse_norms, spans, unit
+from oocw2v.base import system
+from oocw2v.base.arrays import Array, Floats, inverse_norms, spans, unit
 from oocw2v.store.tables import SHARD_BYTES, Table
 
 SCORES_AT_ONCE = 1 << 20
@@ -96,11 +96,11 @@ class Searcher:
         for first in range(*span, step):
             shard = self._table.mapped(first // step)[: span[1] - first]
             scale = self._scale(first, shard)
-            for start, stop in spans(len(shard), SCORES_AT_ONCE // together):
-                here = (first + start <= banned_rows) & (banned_rows < first + stop)
+            for start, end in spans(len(shard), SCORES_AT_ONCE // together):
+                here = (first + start <= banned_rows) & (banned_rows < first + end)
                 for low, high in spans(len(queries), together):
-                    scores = _dots(queries[low:high], shard[start:stop])
-                    scores *= scale[start:stop]
+                    scores = _dots(queries[low:high], shard[start:end])
+                    scores *= scale[start:end]
                     ours = here & (low <= banned_queries) & (banned_queries < high)
                     scores[banned_queries[ours] - low, banned_rows[ours] - first - start] = -np.inf
                     best.offer(low, first + start, scores)

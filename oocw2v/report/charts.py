@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oocw2v.arrays import Array
+from oocw2v.base.arrays import Array
 
 WIDTH, HEIGHT, LEFT, BOTTOM, PAD = 460, 250, 52, 40, 14
 MAP_WIDTH, MAP_HEIGHT = 960, 600

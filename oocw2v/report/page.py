@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Array, unit
-from oocw2v.disk import batches
+from oocw2v.base.arrays import Array, unit
+from oocw2v.base.disk import batches
 from oocw2v.errors import InputError, NotFoundError
 from oocw2v.formats.output import created, refuse_inside
 from oocw2v.query import drift

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from oocw2v import system
-from oocw2v.disk import sync, write_json, writing
+from oocw2v.base import system
+from oocw2v.base.disk import sync, write_json, writing
 from oocw2v.errors import InputTypeError, NotFoundError, StoreError
 from oocw2v.store.records import Generation, files_in
 

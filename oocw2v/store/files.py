@@ -9,9 +9,9 @@ import numpy as np
 import xxhash
 from numpy.lib import format as npy
 
-from oocw2v import system
-from oocw2v.arrays import Array
-from oocw2v.disk import BUFFER, DiskArray
+from oocw2v.base import system
+from oocw2v.base.arrays import Array
+from oocw2v.base.disk import BUFFER, DiskArray
 from oocw2v.errors import StoreError
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord

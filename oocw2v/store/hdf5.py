@@ -12,7 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from oocw2v.disk import DiskArray, Readable, batches, write_at
+from oocw2v.base.disk import DiskArray, Readable, batches, write_at
 from oocw2v.errors import StoreError
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from oocw2v.arrays import Array
-from oocw2v.disk import DiskArray, Workspace
+from oocw2v.base.arrays import Array
+from oocw2v.base.disk import DiskArray, Workspace
 
 END = b"\xff"
 STRIDE = 64  # the start of every 64th key is recorded

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.arrays import Array, Floats, spans
-from oocw2v.disk import DiskArray, writing
+from oocw2v.base.arrays import Array, Floats, spans
+from oocw2v.base.disk import DiskArray, writing
 from oocw2v.errors import DivergedError, StoreError
 from oocw2v.store.records import timestamp
 from oocw2v.store.snapshot import Snapshot
@@ -114,8 +114,8 @@ class Overlay:
         table = self.base.vectors
         first = number * table.shard_rows
         values = np.empty(min(table.shard_rows, len(table) - first), table.dtype)
-        for start, stop in spans(len(values), (1 << 18) // table.width):
-            values[start:stop] = self.read(np.arange(first + start, first + stop))[:, : table.width]
+        for start, end in spans(len(values), (1 << 18) // table.width):
+            values[start:end] = self.read(np.arange(first + start, first + end))[:, : table.width]
         if not np.isfinite(values).all():
             raise DivergedError("some vectors are not finite, so nothing was committed; lower lr")
         return values

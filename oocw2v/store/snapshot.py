@@ -4,7 +4,7 @@ import functools
 import weakref
 
 from oocw2v.errors import NotFoundError, StoreError
-from oocw2v.settings import Settings
+from oocw2v.options import Settings
 from oocw2v.store import files
 from oocw2v.store.directory import Store
 from oocw2v.store.records import files_in

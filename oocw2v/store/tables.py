@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oocw2v.arrays import Array, Floats, equal_runs, spans
-from oocw2v.disk import DiskArray
+from oocw2v.base.arrays import Array, Floats, equal_runs, spans
+from oocw2v.base.disk import DiskArray
 from oocw2v.errors import InputTypeError, RowError, StoreError
 from oocw2v.store import files
 from oocw2v.store.directory import Store
@@ -69,8 +69,8 @@ class Table:
     def save_rows(self, name: str, rows: int, parts: Iterator[Floats]) -> TableRecord:
         """The record of a table like this one that holds the parts, `rows` in all."""
         shards, held = [], np.empty(0, self.dtype)
-        for number, (start, stop) in enumerate(spans(rows, self.shard_rows)):
-            values, size = np.empty(stop - start, self.dtype), 0
+        for number, (start, end) in enumerate(spans(rows, self.shard_rows)):
+            values, size = np.empty(end - start, self.dtype), 0
             while size < len(values):
                 part, held = np.split(held if len(held) else next(parts), [len(values) - size])
                 values[size : size + len(part)] = part
@@ -78,11 +78,11 @@ class Table:
             shards.append(self.save_shard(name, number, values))
         return TableRecord(rows=rows, width=self.width, shard_rows=self.shard_rows, shards=shards)
 
-    def read(self, start: int, stop: int) -> Floats:
-        out = np.empty(stop - start, self.dtype)
-        for number in range(start // self.shard_rows, -(-stop // self.shard_rows)):
+    def read(self, start: int, end: int) -> Floats:
+        out = np.empty(end - start, self.dtype)
+        for number in range(start // self.shard_rows, -(-end // self.shard_rows)):
             first = number * self.shard_rows
-            low, high = max(start, first), min(stop, first + self.shard_rows)
+            low, high = max(start, first), min(end, first + self.shard_rows)
             with self.open_shard(number) as shard:
                 shard.read_into(out[low - start : high - start], low - first)
         return out
@@ -93,13 +93,13 @@ class Table:
         order = np.argsort(rows)
         numbers, within = np.divmod(rows[order].astype(np.int64), self.shard_rows)
         size, raw = self.dtype.itemsize, out.reshape(-1).view(np.uint8).data
-        for number, start, stop in equal_runs(numbers):
+        for number, start, end in equal_runs(numbers):
             with self.open_shard(number) as shard:
-                if stop - start > len(shard) * size // 4096:  # cheaper to read it whole
-                    out[order[start:stop]] = shard.read()[within[start:stop]]
+                if end - start > len(shard) * size // 4096:  # cheaper to read it whole
+                    out[order[start:end]] = shard.read()[within[start:end]]
                     continue
-                offsets = (shard.offset + within[start:stop] * size).tolist()
-                for at, offset in zip((order[start:stop] * size).tolist(), offsets, strict=True):
+                offsets = (shard.offset + within[start:end] * size).tolist()
+                for at, offset in zip((order[start:end] * size).tolist(), offsets, strict=True):
                     if os.preadv(shard.descriptor, [raw[at : at + size]], offset) != size:
                         raise StoreError(f"{shard.path} is damaged: it ends early")
         return out

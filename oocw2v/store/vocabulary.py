@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from oocw2v.disk import DiskArray, Workspace
+from oocw2v.base.disk import DiskArray, Workspace
 from oocw2v.errors import StoreError
 from oocw2v.store import files, hdf5
 from oocw2v.store.directory import Store

@@ -1,0 +1,1 @@
+"""What every layer uses: the budget, disk arrays, draws, units and the operating system."""

@@ -1,0 +1,94 @@
+"""One pass of each feed, put together from its steps. These pickle, for worker processes."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oocw2v.base.arrays import Ids
+from oocw2v.base.disk import Computed, Readable
+from oocw2v.base.draws import key_for
+from oocw2v.base.progress import Progress
+from oocw2v.batches import pairs, rows, sequences
+from oocw2v.batches.iterating import Batch
+from oocw2v.errors import InputTypeError
+from oocw2v.options import CUSTOM
+from oocw2v.sources.corpus import Corpus, paths_of
+from oocw2v.store.snapshot import Snapshot
+
+READING = ("tokenizer", "field", "encoding", "sample_docs", "stratify", "seed")
+SAMPLING = ("window", "negative", "sample", "ns_exponent")
+
+
+class Text:
+    """A corpus, as a model reads it."""
+
+    def __init__(
+        self, model: Snapshot, corpus: Any, options: Mapping[str, Any], allowed: tuple[str, ...]
+    ) -> None:
+        for name in options.keys() - set(allowed):
+            raise InputTypeError(f"there is no option {name!r} here; see help() for this method")
+        self.model, self._corpus, self._function = model, corpus, options.get("tokenizer")
+        self.settings = model.settings.for_new_data().changed(options)
+        self.repeatable = self._opened(False).repeatable or not isinstance(corpus, Iterator | str)
+
+    def _opened(self, whole_texts: bool) -> Corpus:
+        settings, function = self.settings, self._function
+        if whole_texts and settings.tokenizer != CUSTOM and paths_of(self._corpus):
+            function = functools.partial(sequences.split, settings.tokenizer)
+            settings = dataclasses.replace(settings, tokenizer=CUSTOM)
+        return Corpus(self._corpus, settings, function)
+
+    def rows(self, *, whole_texts: bool) -> Iterator[Ids]:
+        corpus, unknown, known = self._opened(whole_texts), 0, 0
+        for chunk in rows.as_rows(self.model.vocabulary, corpus):
+            unknown += int(np.count_nonzero(chunk == rows.UNKNOWN))
+            known += int(np.count_nonzero(chunk >= 0))
+            yield chunk
+        if unknown > known:
+            share = unknown / (unknown + known)
+            Progress().warn(
+                f"{share:.0%} of the tokens are not in the model; token lists are taken verbatim"
+            )
+        for line in corpus.notes.lines():
+            Progress().warn(line)
+
+
+@dataclass
+class Pairs:
+    text: Text
+    batch_size: int
+    shuffle: int
+    shrink_windows: bool
+
+    def __call__(self, epoch: int) -> Iterator[Callable[[], Batch]]:
+        model, settings = self.text.model, self.text.settings
+        counts: Readable = model.vocabulary.counts
+        if not model.generation["tokens"]:  # imported vectors have no counts
+            counts = Computed(counts.dtype, len(counts), lambda start, end: np.ones(end - start))
+            settings = dataclasses.replace(settings, sample=0)
+        sampler = pairs.Sampler(counts, settings, self.shrink_windows, epoch)
+        found = sampler.pairs(self.text.rows(whole_texts=False))
+        return sampler.batches(sampler.shuffled(found, self.shuffle), self.batch_size)
+
+
+@dataclass
+class Sequences:
+    text: Text
+    batch_size: int
+    shuffle: int
+    bucket: bool
+    max_length: int | None
+    keep_unknown: bool
+    labels: Iterable[Any] | None
+
+    def __call__(self, epoch: int) -> Iterator[Callable[[], Batch]]:
+        random = np.random.default_rng(key_for(self.text.settings.seed, "sequences", epoch))
+        chunks = self.text.rows(whole_texts=True)
+        texts = sequences.texts_in(chunks, self.max_length, self.keep_unknown)
+        mixed = sequences.shuffled(sequences.labelled(texts, self.labels), self.shuffle, random)
+        table = self.text.model.vectors
+        return sequences.batches(table, mixed, self.batch_size, self.bucket, random)

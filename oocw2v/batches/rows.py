@@ -1,0 +1,102 @@
+"""A corpus as a stored model's rows, a chunk at a time."""
+
+import itertools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from oocw2v.base.arrays import Array, Ids
+from oocw2v.base.jit import compiled, helper, reads, writes
+from oocw2v.corpus import chunks
+from oocw2v.sources.corpus import Corpus
+from oocw2v.sources.dictionary import SENTENCE_END
+from oocw2v.sources.documents import Piece
+from oocw2v.store.keys import END, key_batches, key_bounds
+from oocw2v.store.vocabulary import Vocabulary
+
+UNKNOWN = -2
+LOOKUP_BYTES = 4000  # of the index that can be scanned in the time of one look-up
+MOST_CHUNKS = 4  # that share one scan of a large index
+_END = END[0]
+
+
+@helper
+def _compare(keys: Array, at: int, known: Array, there: int) -> int:
+    while keys[at] == known[there] and keys[at] != _END:
+        at, there = at + 1, there + 1
+    return int((keys[at] + 1 & 0xFF) - (known[there] + 1 & 0xFF))  # the end comes first
+
+
+@compiled(*[reads("uint8"), reads("int64")] * 2, reads("int32"), writes("int32"))
+def _match(keys: Array, starts: Array, known: Array, bounds: Array, rows: Array, out: Array) -> int:
+    """Look sorted keys up in a part of the index; returns how many do not lie beyond it."""
+    low = 0
+    for number in range(len(out)):
+        reach = 1
+        while (
+            low + reach < len(rows)
+            and _compare(keys, starts[number], known, bounds[low + reach]) >= 0
+        ):
+            low, reach = low + reach, 2 * reach
+        while reach := reach // 2:
+            if (
+                low + reach < len(rows)
+                and _compare(keys, starts[number], known, bounds[low + reach]) >= 0
+            ):
+                low += reach
+        order = _compare(keys, starts[number], known, bounds[low])
+        if order > 0 and low == len(rows) - 1:
+            return number
+        out[number] = -1 if order else rows[low]
+    return len(out)
+
+
+def _rows_of(vocabulary: Vocabulary, dictionaries: list[bytes]) -> list[Ids]:
+    """The rows of each list of sorted keys, in one pass over the index."""
+    index = vocabulary.index
+    if sum(keys.count(END) for keys in dictionaries) * LOOKUP_BYTES < len(index.keys):
+        return [
+            np.array([vocabulary.row(key.decode()) for key in keys.split(END)[:-1]], np.int32)
+            for keys in dictionaries
+        ]
+    starts = [key_bounds(keys) for keys in dictionaries]
+    found, done, entry = (
+        [np.full(len(each) - 1, -1, np.int32) for each in starts],
+        [0] * len(starts),
+        0,
+    )
+    for known in key_batches(index.keys):
+        theirs, bounds = np.frombuffer(known, np.uint8), key_bounds(known)
+        rows = index.rows.read(entry, entry := entry + len(bounds) - 1)
+        for i, keys in enumerate(dictionaries):
+            ours = np.frombuffer(keys, np.uint8), starts[i][done[i] :]
+            done[i] += _match(*ours, theirs, bounds, rows, found[i][done[i] :])
+    return found
+
+
+def _encoded(vocabulary: Vocabulary, group: list[list[Piece]], tokenizer: str) -> list[Ids]:
+    counted = [chunks.count(group.pop(0), tokenizer) for _ in range(len(group))]
+    found = _rows_of(vocabulary, [each.keys for each in counted])
+    return [
+        np.append(np.where(rows < 0, UNKNOWN, rows), np.int32(SENTENCE_END))[each.ids]
+        for each, rows in zip(counted, found, strict=True)
+    ]
+
+
+def as_rows(vocabulary: Vocabulary, corpus: Corpus) -> Iterator[Ids]:
+    """Each token's row, or UNKNOWN; SENTENCE_END after each sentence.
+
+    The next chunks are encoded while these are used. The corpus is read on the caller's thread,
+    since an iterable may be tied to it.
+    """
+    everything = itertools.chain.from_iterable(source.pieces() for source in corpus)
+    text, tokenizer = chunks.gathered(everything, corpus.notes), corpus.reading.settings.tokenizer
+    together = min(MOST_CHUNKS, 1 + len(vocabulary.index.keys) // (4 * chunks.CHUNK_BYTES))
+    with ThreadPoolExecutor(1, "oocw2v-encode") as thread:
+        ready: list[Ids] = []
+        while group := list(itertools.islice(text, together)):
+            upcoming = thread.submit(_encoded, vocabulary, group, tokenizer)
+            yield from ready
+            ready = upcoming.result()
+        yield from ready

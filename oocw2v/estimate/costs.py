@@ -1,0 +1,139 @@
+"""Memory, disk and time, from a corpus's estimated size and two short trials on this machine."""
+
+import dataclasses
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oocw2v.base.budget import RUNTIME, Budget
+from oocw2v.base.disk import write_speed
+from oocw2v.base.progress import Progress
+from oocw2v.base.units import MIB
+from oocw2v.errors import DivergedError, InputError
+from oocw2v.estimate.census import Spectrum
+from oocw2v.methods import METHODS
+from oocw2v.methods.common.blocks import BLOCK, STRIPE
+from oocw2v.methods.common.windows import NOISE_PER_ROW, POOL
+from oocw2v.options import Resources, Settings
+from oocw2v.runs.job import Job
+from oocw2v.sources.documents import Piece
+from oocw2v.sources.rules import BREAK, GAP
+from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control
+from oocw2v.store.snapshot import Snapshot
+
+TRIAL_BYTES = 48 * MIB  # of rows
+# Fitted to the runs in docs/figures.md.
+ROUTING_SPEED = 5e8  # bytes a second through inboxes, when the disk keeps up
+MERGING = 1.5  # the time of merging, admitting and encoding, against that of reading
+CELL_GROWTH = 0.8  # GloVe's cells grow as this power of the tokens
+START_SECONDS = 1.5
+_TO_TEXT = bytes.maketrans(GAP + BREAK, b" \n")
+
+
+class Sized(NamedTuple):
+    spectrum: Spectrum
+    words: int
+    tokens: float  # of those words
+    entries: float  # in the chunks' dictionaries
+    key_bytes: float  # of a key, on average
+    reading_seconds: float
+
+
+class Trial(NamedTuple):
+    backend: str
+    tokens: int
+    examples: int
+    seconds: float  # of training alone
+
+
+class _Silent(Progress):
+    def warn(self, message: str) -> None:
+        pass
+
+
+def trial(
+    text: list[Piece], settings: Settings, resources: Resources, budget: Budget, row: int
+) -> Trial | None:
+    """Really train on a little of the text. `row` is the bytes of a key's rows."""
+    reading = {"field": None, "encoding": None, "sample_docs": 1, "min_count": 1, "epochs": 1}
+    most = min(settings.max_vocab or 2**31, max(2, TRIAL_BYTES // row))
+    options = dataclasses.asdict(settings) | reading | {"max_vocab": most}
+    with tempfile.TemporaryDirectory(prefix="oocw2v-") as folder:
+        with (path := Path(folder, "text.txt")).open("wb") as file:
+            for piece in text:
+                file.write(piece.data.translate(_TO_TEXT))
+        job = Job(store := Store(Path(folder, "trial")), resources, budget, Control(_Silent()))
+        try:
+            job.train(path, options, overwrite=False)
+        except (InputError, DivergedError):
+            return None
+        with Snapshot(store) as model:
+            run = model.generation["history"][-1]
+    tokens = run["tokens"] - run["under_min_count"]
+    seconds = tokens / max(1, statistics.median(point[2] for point in run["curve"]))
+    return Trial(run["backend"], tokens, run["examples"], seconds)
+
+
+def _missed(size: Sized, cached: float, power: float) -> float:
+    """The share of draws by count ** power that fall beyond the `cached` commonest rows."""
+    counts, keys, _ = size.spectrum
+    ends = np.minimum(np.cumsum(keys), size.words)
+    weights, beyond = counts**power, np.diff(np.maximum(ends, cached), prepend=cached)
+    return float(beyond @ weights / (np.diff(ends, prepend=0) @ weights))
+
+
+def estimate(
+    size: Sized, text: list[Piece], settings: Settings, resources: Resources, budget: Budget
+) -> dict[str, Any]:
+    layouts = METHODS[settings.method].tables(settings)
+    row = 4 * sum(layout.width for layout in layouts.values())
+    tried = trial(text, settings, resources, budget, row) or Trial(resources.backend, 1, 0, 0)
+    tables, scale = size.words * row, size.tokens / max(1, tried.tokens)
+    vocabulary = (size.spectrum.keys.sum() + size.words) * (size.key_bytes + 10)
+    cached = (budget.total - RUNTIME) / (1.2 * row)
+    paged = size.words > cached
+    if settings.method == "glove":
+        scale **= CELL_GROWTH if scale > 1 else 1
+        cells = tried.examples / 2 * scale
+        kept, working, preparing = 16 * cells + tables / 2, 32 * cells, 40 * cells
+        moved = paged * tables * size.words / cached / 2 * settings.epochs
+    else:
+        noise = POOL * settings.negative / (BLOCK * STRIPE)  # entries for each token
+        tape = min(
+            settings.epochs * noise * size.tokens,
+            max(noise * size.tokens, NOISE_PER_ROW * size.words),
+        )
+        kept, working = min(settings.replay_store, 4.4 * size.tokens), 4.4 * size.tokens + 4 * tape
+        preparing = 2 * working
+        misses = 2 * _missed(size, cached / 2, 1) + noise * _missed(
+            size, cached / 2, settings.ns_exponent
+        )
+        moved = paged * misses * size.tokens * settings.epochs * row / 2
+    plans = paged * 6 * size.tokens * settings.epochs
+    counting = 9 * size.tokens + size.entries * (size.key_bytes + 12) + 2 * vocabulary
+    model = tables + vocabulary + kept
+    written = model + counting + working + preparing + plans + moved
+    with tempfile.TemporaryDirectory(prefix="oocw2v-", dir=resources.scratch) as folder:
+        speed = min(ROUTING_SPEED, write_speed(Path(folder)))
+    training = tried.seconds * scale * settings.epochs
+    seconds = (
+        START_SECONDS
+        + (1 + MERGING) * size.reading_seconds
+        + training
+        + (model + preparing + moved) / speed
+    )
+    copies = 1 + (training + moved / speed > resources.checkpoint_every)
+    return {
+        "backend": tried.backend,
+        "paged": bool(paged),
+        "memory_bytes": round(min(budget.total, RUNTIME + 1.12 * tables)),
+        "unpaged_memory_bytes": round(RUNTIME + 1.2 * tables),
+        "model_bytes": round(model),
+        "peak_disk_bytes": round(max(counting, model + (copies - 1) * tables + working + plans)),
+        "bytes_written": round(written),
+        "seconds": round(seconds, 1),
+    }

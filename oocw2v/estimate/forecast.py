@@ -1,0 +1,83 @@
+"""A corpus's plan: skim it, project its vocabulary, and price the run."""
+
+import time
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import Any
+
+from oocw2v.base.budget import Budget
+from oocw2v.corpus import chunks
+from oocw2v.errors import InputError
+from oocw2v.estimate import costs
+from oocw2v.estimate.census import Census
+from oocw2v.estimate.skimming import Skim
+from oocw2v.options import Resources, Settings
+from oocw2v.runs.machine import Machine
+from oocw2v.sources import advice, rules
+from oocw2v.sources.corpus import Corpus
+from oocw2v.sources.documents import Piece
+from oocw2v.sources.tokenize import token_stream
+
+TRIAL_TEXT = 10 << 20
+MIN_COUNTS = (1, 2, 5, 10, 20, 50, 100)
+FRACTIONS = (1, 0.5, 0.2, 0.1, 0.05, 0.01)
+
+
+def _count(skim: Skim, corpus: Corpus, machine: Machine) -> tuple[Census, list[Piece]]:
+    """Also gives the first of the text, to try training on."""
+    census, text, pending = Census(), list[Piece](), deque[Future[chunks.Counted]]()
+    with machine.counters() as (pool, workers):
+        for pieces in chunks.gathered(skim, corpus.notes):
+            if sum(len(piece.data) for piece in text) < TRIAL_TEXT:
+                text += pieces
+            pending.append(pool.submit(chunks.count, pieces, corpus.reading.settings.tokenizer))
+            if len(pending) > workers:
+                census.add(pending.popleft().result())
+    for counted in pending:
+        census.add(counted.result())
+    return census, [piece for piece in text if piece.data.strip()]
+
+
+def _examples(piece: Piece, tokenizer: str) -> list[str]:
+    stream = piece.data if piece.tokenized else token_stream(piece.data, tokenizer)
+    return [
+        token.decode()[:40] for token in stream.replace(rules.BREAK, b"").split(rules.GAP, 20)[:-1]
+    ]
+
+
+def forecast(paths: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    settings, resources = Settings.chosen(options), Resources.chosen(options)
+    budget = Budget(resources.memory, whole_process=True)
+    machine, corpus = Machine(settings, resources, budget, lambda _: None), Corpus(paths, settings)
+    began, skim = time.monotonic(), Skim(corpus)
+    census, text = _count(skim, corpus, machine)
+    if not census.tokens:
+        raise InputError(f"the corpus is empty: {corpus.names[0]} holds no words")
+    seconds, spectrum = (time.monotonic() - began) / skim.share, census.projected(skim.share)
+    words, covered = spectrum.above(settings.min_count)
+    words = max(1, min(round(words), settings.max_vocab or 2**63))
+    sizes = census.entries / skim.share, census.key_bytes / census.entries, seconds
+    size = costs.Sized(spectrum, words, covered * spectrum.tokens, *sizes)
+    warnings = [*corpus.notes.lines(), advice.about(text[0].data, settings.tokenizer)]
+    warnings.append("the stream had not ended; these figures cover only its start" * skim.cut_short)
+
+    def level(name: str, value: float, min_count: int, share: float) -> dict[str, float]:
+        keys, coverage = spectrum.above(min_count, share)
+        return {name: value, "words": round(keys), "coverage": round(coverage, 4)}
+
+    return {
+        "files": corpus.count,
+        "bytes": corpus.size,
+        "sampled": round(skim.share, 6),
+        "examples": _examples(text[0], settings.tokenizer),
+        "tokens": round(spectrum.tokens),
+        "words": words if covered else 0,
+        "dim": settings.dim,
+        "min_counts": [
+            level("min_count", n, n, 1) for n in sorted({*MIN_COUNTS, settings.min_count})
+        ],
+        "sample_docs": [level("fraction", part, settings.min_count, part) for part in FRACTIONS],
+        **costs.estimate(size, text, settings, resources, budget),
+        "warnings": list(filter(None, warnings)),
+    }

@@ -1,0 +1,102 @@
+"""GloVe's work: the cells of the co-occurrence matrix, in an order that suits any cache."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from oocw2v.backend import Cells
+from oocw2v.base.arrays import Ids, spans
+from oocw2v.base.disk import BUFFER, batches
+from oocw2v.base.draws import key_for, permutation
+from oocw2v.corpus import cooccurrence
+from oocw2v.errors import InputError
+from oocw2v.methods.common.method import Prepared
+from oocw2v.options import Settings
+from oocw2v.paging.schedule import Layout, Loaded, Place
+from oocw2v.store import files
+from oocw2v.store.journal import Journal
+from oocw2v.store.records import FileRecord, TableRecord
+from oocw2v.store.tables import Table, empty_table
+
+STRIPE = 2048  # cells
+STRETCH = 1 << 15  # cells that are shuffled together
+WEIGHT_EXPONENT = 0.75
+
+
+class GloveMethod:
+    served = "vectors"
+    worst_loss = 1e4
+
+    @staticmethod
+    def tables(settings: Settings) -> Mapping[str, Layout]:
+        centre, spread = np.zeros((2, 2 * settings.dim + 4), np.float32)
+        centre[:2], spread[4:] = 1, 0.5 / settings.dim
+        return {"glove": Layout(centre, spread, 2 * STRIPE, sums=2)}
+
+    def __init__(self, journal: Journal, data: Prepared) -> None:
+        self._journal, self._data, self._settings = journal, data, data.settings
+        self.rows, self.layouts = len(data.counts), self.tables(data.settings)
+        if self.rows > (most := 2**cooccurrence.ROW_BITS):
+            raise InputError(f"GloVe takes at most {most:,} keys; pass --max-vocab")
+        self._counts = journal.work.array("cooccurrences", cooccurrence.CELL)
+        self._pairs = journal.work.array("cell-pairs", ("<i4", (2,)))
+        self._goals = journal.work.array("cell-goals", ("<f4", (2,)))
+        journal.stage("cooccurrences", self._count)
+        self.hottest = journal.stage("cells", self._shuffle)
+        self.stripe_tokens, self.stripe_bytes = STRIPE, 8 * STRIPE
+        self.epoch_stripes = -(-len(self._pairs) // STRIPE)
+        self.stripes = self.epoch_stripes * self._settings.epochs
+
+    def _count(self) -> None:
+        journal, stored = self._journal, self._data.stored("cooccurrences")
+        earlier = stored and files.open_array(journal.store, stored)
+        text, window = self._data.text, self._settings.window
+        cooccurrence.count(journal, text, window, earlier, self._counts)
+        journal.work.discard("text")
+
+    def _shuffle(self) -> float:
+        """Returns the largest share that one row has of a stretch, on average."""
+        settings, cursor = self._settings, self._journal.cursor("cells", hottest=0)
+        for start, end in self._journal.spans("cells", len(self._counts), STRETCH, "shuffling"):
+            order = permutation(key_for(settings.seed, "cells", start), end - start)
+            cells = self._counts.read(start, end)
+            counts, pairs = cells["count"][order], cooccurrence.rows_of(cells).take(order, axis=0)
+            weights = np.minimum(1, counts / settings.x_max) ** WEIGHT_EXPONENT
+            self._pairs.append(pairs)
+            self._goals.append(np.stack([np.log(counts), weights], axis=1))
+            cursor["hottest"] += int(np.bincount(pairs.reshape(-1) % 65521).max())
+        return float(min(1, cursor["hottest"] / len(self._counts)))
+
+    def _cells(self, start: int, end: int) -> tuple[int, int]:
+        first = start % self.epoch_stripes * STRIPE  # a page stays in its epoch
+        return first, first + (end - start) * STRIPE
+
+    def ids(self, start: int, end: int) -> Mapping[str, Ids]:
+        return {"glove": self._pairs.read(*self._cells(start, end))}
+
+    def load(self, start: int, end: int, place: Place) -> Loaded:
+        settings, data = self._settings, self._data
+        slots = place("glove", rows := self.ids(start, end)["glove"])
+        page = Cells(
+            pairs=slots,
+            goals=self._goals.read(*self._cells(start, end)),
+            stripe=STRIPE,
+            rates=settings.rates(np.arange(start, end) / self.stripes),
+            frozen=data.old_slots("glove", (rows, slots)) if settings.freeze_old else {},
+        )
+        passed = [data.tokens * stripe // self.epoch_stripes for stripe in (start, end)]
+        return Loaded(page, end, passed[1] - passed[0])
+
+    def begin(self, tables: dict[str, TableRecord]) -> None:
+        pass
+
+    def finish(self, tables: dict[str, TableRecord]) -> dict[str, FileRecord]:
+        store, dim, earlier = self._journal.store, self._settings.dim, self._data.earlier
+        trained = Table(store, tables["glove"])
+        served = earlier.vectors if earlier else Table(store, empty_table(dim))
+        parts = (trained.read(*span) for span in spans(self.rows, BUFFER // (4 * trained.width)))
+        sums = (rows[:, 4::2] + rows[:, 5::2] for rows in parts)
+        tables[self.served] = served.save_rows(self.served, self.rows, sums)
+        counts = (part for _, part in batches(self._counts))
+        kind = "cooccurrences"
+        return {kind: files.save_array(store, kind, self._counts.dtype, len(self._counts), counts)}

@@ -1,0 +1,64 @@
+"""Choosing a back end, and trying each one out."""
+
+import contextlib
+import importlib.util
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oocw2v import backend, conformance
+from oocw2v.backend import Backend
+from oocw2v.errors import BackendError
+from oocw2v.options import Settings
+
+
+def choose(
+    name: str, settings: Settings, check: Callable[[Backend], None], say: Callable[[str], None]
+) -> tuple[str, Backend]:
+    """`check` raises BackendError for a back end that cannot take this model."""
+    if name == "auto" and importlib.util.find_spec("cupy"):
+        try:
+            check(engine := backend.load("cupy", settings.method))
+            sizes = settings.dim, settings.window, settings.negative
+            example = conformance.Example(settings.method, *sizes, length=40, rate=2e-5)
+            conformance.matches_the_reference(engine, example)
+        except Exception as error:  # whatever is wrong with the GPU, the CPU still works
+            say(f"training on the CPU: {error}")
+        else:
+            return "cupy", engine
+    name = "numba" if name == "auto" else name
+    check(engine := backend.load(name, settings.method))
+    return name, engine
+
+
+def examine(name: str, threads: int) -> dict[str, Any]:
+    """Whether the back end matches the reference, and its speed; or else what is wrong."""
+    try:
+        engine = backend.load(name, None)
+        for method in sorted(engine.methods):
+            conformance.matches_the_reference(engine, conformance.Example(method, 100, 5))
+        method = "skipgram" if "skipgram" in engine.methods else min(engine.methods)
+        return {
+            "backend": name,
+            "works": True,
+            "method": method,
+            "tokens_per_second": _speed(engine, method, threads),
+        }
+    except (BackendError, conformance.Mismatch) as error:
+        return {"backend": name, "works": False, "problem": str(error)}
+    except Exception as error:  # a plugin's own
+        return {"backend": name, "works": False, "problem": repr(error)}
+
+
+def _speed(engine: Backend, method: str, threads: int) -> int:
+    blocks = max(2, engine.page_tokens // 1024)
+    example = conformance.Example(method, 100, 5, 5, 50_000, blocks, 1024, 0.01, threads=threads)
+    task, tables, page = example.make()
+    with contextlib.closing(engine.open(task)) as session:
+        for table, values in tables.items():
+            session.put(table, np.arange(len(values), dtype=np.int32), values)
+        began = time.perf_counter()
+        session.train(page)
+        return round(1024 * blocks / (time.perf_counter() - began))

@@ -1,0 +1,211 @@
+"""Starting, resuming or refusing a run."""
+
+import contextlib
+import dataclasses
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from oocw2v.base.budget import LEAST_FOR_PARQUET, LEAST_TO_TRAIN, Budget
+from oocw2v.corpus import ledger
+from oocw2v.errors import (
+    DivergedError,
+    Error,
+    InputError,
+    InputTypeError,
+    OtherDataError,
+    SettingsError,
+    Stopped,
+    StoreError,
+)
+from oocw2v.options import Resources, Settings
+from oocw2v.runs.machine import Machine, Trainer
+from oocw2v.runs.stages import Run, stored_ledger
+from oocw2v.sources.corpus import Corpus, paths_of
+from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control, Journal, State
+from oocw2v.store.snapshot import Snapshot
+
+
+@dataclass
+class Job:
+    """One command's work on one model. Each method says whether it made a new generation."""
+
+    store: Store
+    resources: Resources
+    budget: Budget
+    control: Control
+    cluster: Trainer | None = None
+
+    def train(self, data: Any, options: Mapping[str, Any], *, overwrite: bool) -> bool:
+        settings = Settings.chosen(options, "words" if paths_of(data) else "whitespace")
+        trainer, corpus = self._trainer(settings), Corpus(data, settings, options.get("tokenizer"))
+        with self.store.writer(create=True):
+            unfinished = None if overwrite else self.store.checkpoint()
+            overwriting = (
+                unfinished and unfinished["kind"] == "train" and "failed" not in unfinished
+            )
+            if not overwrite and self.store.generations() and not overwriting:
+                self._confirm_done(settings, corpus)
+                return False
+            try:
+                return self._start("train", settings, trainer, corpus, None, overwrite=overwrite)
+            finally:
+                with contextlib.suppress(Error):
+                    self.store.remove_if_empty()
+
+    def update(self, data: Any, options: Mapping[str, Any]) -> bool:
+        with self.store.writer(), Snapshot(self.store) as earlier:
+            settings = earlier.settings.for_update(options)
+            trainer, corpus = (
+                self._trainer(settings),
+                Corpus(data, settings, options.get("tokenizer")),
+            )
+            return self._start("update", settings, trainer, corpus, earlier, overwrite=False)
+
+    def resume(self) -> bool:
+        with self.store.writer(), contextlib.ExitStack() as stack:
+            if not (state := self.store.checkpoint()):
+                Snapshot(self.store).close()
+                self.store.drop_checkpoint()
+                self.control.progress.say(f"{self.store.path} has no unfinished work")
+                return False
+            settings, corpus = Settings(**state["settings"]), None
+            if "reading" not in state.get("results", {}):
+                if not state["paths"]:
+                    raise InputError(
+                        f"the run stopped while reading {state['names'][0]}, which resume cannot "
+                        "open; run the first command again with the same data"
+                    )
+                corpus = Corpus(state["paths"], settings)
+            updating = state["kind"] == "update"
+            earlier = stack.enter_context(Snapshot(self.store)) if updating else None
+            try:
+                return self._run(state, self._trainer(settings), corpus, earlier, fresh=False)
+            except OtherDataError as error:
+                raise self._other_data(state, error) from None
+
+    def _trainer(self, settings: Settings) -> Trainer:
+        if self.cluster:
+            self.budget.require(LEAST_TO_TRAIN, "to train")
+        trainer = self.cluster or Machine(
+            settings, self.resources, self.budget, self.control.progress.say
+        )
+        self.control.backend = trainer.backend_name
+        return trainer
+
+    def _confirm_done(self, settings: Settings, corpus: Corpus) -> None:
+        cure = "Choose another directory, or pass --overwrite"
+        with Snapshot(self.store) as model:
+            if model.imported:
+                raise SettingsError(f"{self.store.path} holds imported vectors. {cure}")
+            if differences := settings.differences(model.settings):
+                raise SettingsError(
+                    f"{self.store.path} was trained with other settings than "
+                    f"{', '.join(differences)}. {cure}"
+                )
+            records = stored_ledger(model)
+            try:
+                ledger.confirm(corpus, records[records["run"] == 0], and_no_more=True)
+            except OtherDataError as error:
+                raise OtherDataError(
+                    f"{self.store.path} was trained on other data: {error}. {cure}; "
+                    "or add the data with `oocw2v update`"
+                ) from None
+        if not self.store.checkpoint():
+            self.store.drop_checkpoint()  # what a kill may have left after publishing
+        self.control.progress.say(f"{self.store.path} is already trained on this data; all done")
+
+    def _start(
+        self,
+        kind: str,
+        settings: Settings,
+        trainer: Trainer,
+        corpus: Corpus,
+        earlier: Snapshot | None,
+        *,
+        overwrite: bool,
+    ) -> bool:
+        """Carry on with the unfinished run if it is this one. One that failed may be replaced."""
+        state = None
+        with contextlib.suppress(StoreError) if overwrite else contextlib.nullcontext():
+            state = self.store.checkpoint()
+        if state:
+            replaceable = overwrite or state.get("failed")
+            differences = settings.differences(Settings(**state["settings"]))
+            if state["kind"] != kind or differences:
+                if not replaceable:
+                    other = f"with other settings than {', '.join(differences)}"
+                    raise SettingsError(self._unfinished(state, other * (state["kind"] == kind)))
+            elif corpus.repeatable or not replaceable:
+                try:
+                    self.control.progress.say(
+                        f"carrying on from the checkpoint in {self.store.path}"
+                    )
+                    return self._run(state, trainer, corpus, earlier, fresh=False)
+                except OtherDataError as error:
+                    if not replaceable:
+                        raise self._other_data(state, error) from None
+        self.store.drop_checkpoint()
+        paths = corpus.paths if corpus.repeatable else None
+        state = {
+            "run": secrets.token_hex(8),
+            "kind": kind,
+            "settings": dataclasses.asdict(settings),
+            "names": corpus.names,
+            "paths": paths and [str(Path(path).absolute()) for path in paths],
+        }
+        return self._run(state, trainer, corpus, earlier, fresh=True)
+
+    def _unfinished(self, state: State, how: str) -> str:
+        path, other_way = self.store.path, " or --overwrite" if state["kind"] == "train" else ""
+        return (
+            f"{path} has an unfinished {state['kind']}{' ' * bool(how)}{how}. Finish it with "
+            f"`oocw2v resume {path}`, or drop it with `oocw2v clean {path} --unfinished`{other_way}"
+        )
+
+    def _other_data(self, state: State, error: OtherDataError) -> OtherDataError:
+        return OtherDataError(self._unfinished(state, f"on other data: {error}"))
+
+    def _run(
+        self,
+        state: State,
+        trainer: Trainer,
+        corpus: Corpus | None,
+        earlier: Snapshot | None,
+        *,
+        fresh: bool,
+    ) -> bool:
+        if corpus and corpus.has_parquet:
+            self.budget.require(LEAST_FOR_PARQUET, "to read Parquet")
+        state.pop("failed", None)
+        journal = Journal(self.store, state, self.resources, self.control)
+        try:
+            with contextlib.closing(journal.work):
+                if fresh:
+                    self.store.write_checkpoint(state)
+                if Run(journal, trainer, self.budget, earlier).go(corpus):
+                    return True
+        except (Stopped, OtherDataError):
+            raise
+        except BaseException as error:
+            with contextlib.suppress(Error):
+                self._after_failure(error, nothing_saved=fresh and not journal.has_saved)
+            raise
+        self.store.drop_checkpoint()
+        known = state["results"]["reading"]["repeats"]
+        why = "the model has this data already" if known else "the data holds no words"
+        self.control.progress.say(f"nothing to do: {why}, and {self.store.path} is unchanged")
+        return False
+
+    def _after_failure(self, error: BaseException, *, nothing_saved: bool) -> None:
+        if nothing_saved and not isinstance(error, StoreError):
+            self.store.drop_checkpoint()
+            return
+        self.store.abandon_unsaved()
+        # The cure for these is other data or settings, so the next run may replace this one.
+        hopeless = isinstance(error, InputError | InputTypeError | DivergedError)
+        if hopeless and (state := self.store.checkpoint()):
+            self.store.write_checkpoint(state | {"failed": True})

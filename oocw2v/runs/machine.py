@@ -1,0 +1,96 @@
+"""Where a run's counting and training are done: on this machine, or wherever a `Site` says."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Protocol
+
+from oocw2v.backend import Backend, Task
+from oocw2v.base import system
+from oocw2v.base.budget import Budget
+from oocw2v.corpus.reading import BYTES_PER_WORKER
+from oocw2v.methods import METHODS
+from oocw2v.options import Resources, Settings
+from oocw2v.paging import pagers, sizing
+from oocw2v.paging.schedule import Schedule
+from oocw2v.paging.shards import Shards
+from oocw2v.runs import backends, loop
+from oocw2v.sources.decoding import LONGEST_RECORD
+from oocw2v.store.journal import Journal, State
+
+
+class Trainer(Protocol):
+    backend_name: str
+
+    def counters(self, journal: Journal) -> contextlib.AbstractContextManager[tuple[Executor, int]]:
+        """What counts chunks of text, and how many it takes at once."""
+
+    def train(
+        self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], cursor: State
+    ) -> None:
+        """Bring the tables and the cursor to the feed's end."""
+
+
+class Machine:
+    """Made before any data is read, so that a back end or a budget is refused at once."""
+
+    def __init__(
+        self, settings: Settings, resources: Resources, budget: Budget, say: Callable[[str], None]
+    ) -> None:
+        self._settings, self._resources, self._budget = settings, resources, budget
+        layouts = METHODS[settings.method].tables(settings)
+
+        def check(backend: Backend) -> None:
+            sizing.check_device(backend, layouts, resources.device_memory)
+
+        before = system.resident_bytes()
+        self.backend_name, self._backend = backends.choose(resources.backend, settings, check, say)
+        if self._backend.device_bytes() is not None:
+            budget.exempt_growth(before)
+        budget.require(
+            sizing.least_memory(self._backend, layouts), f"to train at --dim {settings.dim}"
+        )
+        self._sizes: sizing.Sizes | None = None
+
+    @contextlib.contextmanager
+    def counters(self, journal: Journal | None = None) -> Iterator[tuple[Executor, int]]:
+        workers = max(
+            1,
+            min(
+                self._resources.threads,
+                (self._budget.free() - 20 * LONGEST_RECORD) // BYTES_PER_WORKER,
+            ),
+        )
+        with ThreadPoolExecutor(workers, "oocw2v-read") as pool:
+            yield pool, workers
+
+    def _task(self, schedule: Schedule, slots: Mapping[str, int]) -> Task:
+        shapes = {name: (slots[name], layout.width) for name, layout in schedule.layouts.items()}
+        settings, threads = self._settings, self._resources.threads
+        sizes = settings.dim, settings.window, settings.negative
+        return Task(settings.method, *sizes, threads, schedule.hottest, shapes)
+
+    def divide(self, schedule: Schedule) -> sizing.Sizes:
+        before, backend = system.resident_bytes(), self._backend
+        backend.open(
+            self._task(schedule, dict.fromkeys(schedule.layouts, 1))
+        ).close()  # compile first
+        if (device := sizing.device_room(backend, self._resources.device_memory)) is not None:
+            self._budget.exempt_growth(before)
+        return sizing.divide(
+            schedule, backend, self._resources.threads, self._budget.free(), device
+        )
+
+    def train(
+        self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], cursor: State
+    ) -> None:
+        sizes = self._sizes = self._sizes or self.divide(schedule)
+        pagers.settle(journal, schedule, tables, sizes, cursor)
+        with contextlib.closing(self._backend.open(self._task(schedule, sizes.slots))) as session:
+            pager: pagers.Pager = (
+                pagers.Routed(journal, schedule, tables, session, sizes, cursor)
+                if sizes.page_rows
+                else pagers.Resident(journal, schedule, tables, session, sizes)
+            )
+            with contextlib.closing(pager):
+                loop.train(journal, schedule, pager, session, cursor)

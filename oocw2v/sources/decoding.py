@@ -1,0 +1,137 @@
+"""From a file's bytes to valid UTF-8, in blocks, lines, or pieces that end between tokens."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+
+from oocw2v.errors import InputError
+from oocw2v.sources import containers, rules, sniffing
+from oocw2v.sources.containers import Member
+from oocw2v.sources.notes import Notes, Unsuitable
+
+PIECE = 1 << 19
+LONGEST_RECORD = 4 << 20  # parsed, one can take twenty times as much
+BAD_SHARE = 0.01  # of the lines
+LINE = 200  # a longer line counts once for each this many characters
+BAD = "\ufdd0"  # stands for bytes that cannot be decoded; Unicode reserves it for such use
+_BAD_BYTES = BAD.encode()
+
+codecs.register_error("oocw2v.mark", lambda error: (BAD, getattr(error, "end", 0)))
+
+
+def encoding_of(member: Member, chosen: str | None) -> str:
+    head = member.head
+    if marked := sniffing.marked_encoding(head):
+        return marked
+    if kind := sniffing.known_kind(head):
+        raise Unsuitable(f"{member.name} is {kind}; convert it to plain text")
+    if chosen and re.match("utf-(16|32)", chosen := codecs.lookup(chosen).name):
+        return sniffing.wide_encoding(head) or chosen + "-le" * (not chosen.endswith("e"))
+    if wide := sniffing.wide_encoding(head):
+        return wide
+    if sniffing.looks_binary(head):
+        raise Unsuitable(f"{member.name} is not text; if it is UTF-16, pass --encoding utf-16")
+    if not chosen or (member.inner and sniffing.is_surely_utf8(head)):  # folders are often mixed
+        return "utf-8"
+    return chosen
+
+
+def decoded(member: Member, encoding: str, notes: Notes) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)("oocw2v.mark")
+    line_end, first_bad, sample = b"", 0, b""
+    lines = size = bad = 0
+    ended = False
+    while not ended:
+        raw = block = member.file.read(PIECE)
+        ended = not raw
+        if encoding != "utf-8" or not raw.isascii() or decoder.getstate()[0]:
+            try:
+                text = decoder.decode(raw, ended).replace("\ufeff", "")
+                block = text.encode()
+            except UnicodeError as error:
+                raise InputError(
+                    f"{member.name} is not {encoding} ({error}); check --encoding"
+                ) from None
+            if BAD in text:
+                bad += len(re.findall(f"{BAD}[^\r\n]{{0,{LINE}}}", text))
+                before = block[: block.index(_BAD_BYTES)]
+                first_bad = first_bad or 1 + lines + before.count(line_end or _line_end(block))
+                sample = sample or raw
+        cut_short = ended and bool(block)  # inside its last character
+        line_end = line_end or _line_end(block)
+        lines, size = lines + block.count(line_end), size + len(block)
+        units = max(lines, size // LINE)
+        if (ended or bad > 1000) and bad > BAD_SHARE * units + (units >= 20 or cut_short):
+            raise InputError(
+                f"{member.name}, line {first_bad}: not {encoding.upper()}, like {bad:,} of its "
+                f"lines. Name its encoding, as in {sniffing.suggest_encoding(sample)}"
+            )
+        yield block
+    what = "words with undecodable bytes skipped (--encoding may save them)"
+    notes.add(what, f"{member.name}, line {first_bad}", bad)
+
+
+def _line_end(block: bytes) -> bytes:
+    return b"\r" if b"\n" not in block and b"\r" in block[:-1] else b"\n"
+
+
+def without_bad_words(text: bytes) -> bytes:
+    if text.isascii() or _BAD_BYTES not in text:
+        return text
+
+    def mended(word: re.Match[bytes]) -> bytes:
+        if len(word[0]) > LINE:  # a script without spaces
+            return word[0].replace(_BAD_BYTES, b" ")
+        return b"" if _BAD_BYTES in word[0] else word[0]
+
+    return re.sub(rb"\S+", mended, text)
+
+
+def between_tokens(blocks: Iterable[bytes], tokenizer: str) -> Iterator[bytes]:
+    """The same text, cut at line ends where there are any."""
+    rest = b""
+    for block in blocks:
+        for start in range(0, len(block), PIECE):
+            text = rest + block[start : start + PIECE]
+            if len(text) < PIECE:
+                rest = text
+                continue
+            cut = text.rfind(b"\n") + 1 or text.rfind(b"\r") + 1
+            cut = cut or rules.safe_cut(_whole_characters(text), tokenizer)
+            rest = text[cut:]
+            yield without_bad_words(text[:cut])
+    yield without_bad_words(rest)
+
+
+def _whole_characters(text: bytes) -> bytes:
+    end = len(text) - 1
+    while end > 0 and text[end] & 0xC0 == 0x80:
+        end -= 1
+    return text if text[-1] < 0x80 else text[:end]
+
+
+def lines_of(blocks: Iterable[bytes]) -> Iterator[bytes | None]:
+    """Lines with their ends; None for one that is over the limit."""
+    rest, overlong = b"", False
+    for block in blocks:
+        lines = (rest + block).splitlines(keepends=True)
+        rest = lines.pop() if lines else b""  # even after a CR, the line end may not be complete
+        for line in lines:
+            yield None if overlong or len(line) > LONGEST_RECORD else line
+            overlong = False
+        if len(rest) > LONGEST_RECORD:
+            rest, overlong = rest[-1:], True
+    if rest:
+        yield None if overlong else rest
+
+
+def short_lines(path: str) -> Iterator[tuple[int, str]]:
+    """The numbered lines that are not blank, of a list of keys or of questions."""
+    with containers.open_binary(path) as raw:
+        for member in containers.members(path, raw, Notes()):
+            blocks = decoded(member, encoding_of(member, None), Notes())
+            for number, line in enumerate(lines_of(blocks), 1):
+                if line is None:
+                    raise InputError(f"{path}, line {number}: too long; give one entry to a line")
+                if line.strip():
+                    yield number, line.decode().rstrip("\r\n")

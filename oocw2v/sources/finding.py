@@ -1,0 +1,64 @@
+"""From the paths that a user gives to the files that they mean, in a fixed order."""
+
+import contextlib
+import glob
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from oocw2v.errors import InputError, NotFoundError
+from oocw2v.sources.containers import is_hidden
+from oocw2v.sources.notes import Notes
+
+
+class Found(NamedTuple):
+    path: str
+    named: bool  # by the user, rather than met in a folder or matched by a pattern
+
+
+def find(paths: list[str], notes: Notes) -> Iterator[Found]:
+    for given in paths:
+        path = given if os.path.lexists(given) else os.path.expanduser(given)  # noqa: PTH111
+        if path == "-" or (os.path.lexists(path) and not Path(path).is_dir()):
+            yield Found(path, True)
+            continue
+        exists = os.path.lexists(path)
+        matches = [path] if exists else glob.glob(path, recursive=True)  # noqa: PTH207
+        if not matches:
+            raise NotFoundError(f"cannot read {given}: no such file or folder; check the path")
+        folder, walked = "\0", set[tuple[int, int]]()
+        for match in sorted(matches, key=lambda each: each.split("/")):
+            if not match.startswith(folder):  # `**` matches a folder, and then all that is in it
+                folder = match.rstrip("/") + "/"
+                yield from _walk(match, walked, notes)
+
+
+def _walk(path: str, walked: set[tuple[int, int]], notes: Notes) -> Iterator[Found]:
+    if os.path.isfile(path):  # noqa: PTH113
+        yield Found(path, False)
+        return
+    folder = Path(path)
+    try:
+        if not folder.is_dir() or _is_model(folder):
+            notes.add("hidden files, models and broken links skipped", path)
+            return
+        status = folder.stat()
+        if (identity := (status.st_dev, status.st_ino)) in walked:  # a link leads back
+            return
+        walked.add(identity)
+        names = sorted(entry.name for entry in os.scandir(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    for name in names:
+        inside = f"{path.rstrip('/')}/{name}"
+        if is_hidden(name):
+            notes.add("hidden files, models and broken links skipped", inside)
+        else:
+            yield from _walk(inside, walked, notes)
+
+
+def _is_model(folder: Path) -> bool:
+    with contextlib.suppress(OSError), (folder / "manifest.json").open("rb") as file:
+        return b'"oocw2v_format"' in file.read(100)
+    return False

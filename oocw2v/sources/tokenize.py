@@ -1,0 +1,66 @@
+"""The compiled tokeniser: text in, token stream out."""
+
+import numpy as np
+
+from oocw2v.base.arrays import Array
+from oocw2v.base.jit import compiled, reads, writes
+from oocw2v.sources import rules
+from oocw2v.sources.rules import ALONE, APOSTROPHE, INVISIBLE, LETTER, LINE_END, MARK, SEPARATOR
+
+_GAP, _BREAK = rules.GAP[0], rules.BREAK[0]
+_TO_TEXT = bytes.maketrans(rules.GAP + rules.BREAK, b" \n")
+_TO_STREAM = bytes.maketrans(b" \n", rules.GAP + rules.BREAK)
+
+
+@compiled(reads("uint8"), reads("uint8"), writes("uint8"))
+def _split(text: Array, roles: Array, out: Array) -> int:
+    at = size = 0
+    inside = SEPARATOR  # the role that began the open token, if there is one
+    apostrophe = False  # one is waiting to see whether a letter follows
+    while at < len(text):
+        code, length = np.int64(text[at]), 1
+        if code >= 0x80:
+            length = min(2 + int(code >= 0xE0) + int(code >= 0xF0), len(text) - at)
+            code &= 0x7F >> length
+            for i in range(1, length):
+                code = code << 6 | text[at + i] & 0x3F
+        role = roles[code] if code < len(roles) else SEPARATOR
+        if role == LETTER and inside == LETTER and length == 1 and not apostrophe:
+            out[size] = code
+            size += 1
+        elif role == APOSTROPHE and inside == LETTER and not apostrophe:
+            apostrophe = True
+        elif role != INVISIBLE:
+            continues = (role == LETTER and inside == LETTER) or (role == MARK and not apostrophe)
+            if inside != SEPARATOR and (apostrophe or not continues):
+                out[size] = 39 if continues else _GAP
+                size += 1
+            if not continues:
+                inside = role if role in (LETTER, ALONE) else SEPARATOR
+            apostrophe = False
+            if inside != SEPARATOR:
+                for i in range(length):
+                    out[size + i] = text[at + i]
+                size += length
+            elif role == LINE_END:
+                out[size] = _BREAK
+                size += 1
+        at += length
+    out[size] = _GAP
+    return size + (inside != SEPARATOR)
+
+
+def token_stream(text: bytes, tokenizer: str) -> bytes:
+    """Split valid UTF-8 that ends between two tokens."""
+    plain = text.isascii()
+    out = np.empty(2 * len(text) + 1, np.uint8)
+    roles = rules.character_roles(tokenizer, ascii_only=plain)
+    stream = out[: _split(np.frombuffer(text, np.uint8), roles, out)].tobytes()
+    if tokenizer == "whitespace":
+        return stream
+    if plain:
+        return stream.lower()
+    # Spelt after splitting, a token cannot depend on its neighbours or on where a buffer ended.
+    return (
+        rules.spell(stream.translate(_TO_TEXT).decode(), tokenizer).encode().translate(_TO_STREAM)
+    )
