@@ -1,13 +1,19 @@
 import contextlib
+import gc
 import hashlib
 import itertools
+import os
+import signal
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
 import oocw2v
+from oocw2v.cli import main
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Journal
 from oocw2v.store.snapshot import Snapshot
@@ -22,17 +28,65 @@ def flags(**options):
     return [f"--{name.replace('_', '-')}={value}" for name, value in (QUICK | options).items()]
 
 
-def cli(*arguments, status=0, **process):
-    done = subprocess.run(
-        [sys.executable, "-m", "oocw2v", *map(str, arguments)],
-        capture_output=True,
-        encoding="utf-8",
-        timeout=300,
-        **process,
-    )
+def cli(*arguments, status=0, input="", **process):
+    """Run a command in this process, which is a second quicker than starting one.
+
+    It gets its own if it is given `env`, `cwd` or the like, or --memory, which bounds a process.
+    """
+    words = [str(each) for each in arguments]
+    if process or any(word.startswith("--memory") for word in words):
+        return cli_process(*words, status=status, input=input, **process)
+    with tempfile.TemporaryDirectory() as folder:
+        given, out, err = (Path(folder, name) for name in ("in", "out", "err"))
+        given.write_text(input, encoding="utf-8")
+        with _as_a_process(words, given, out, err):
+            try:
+                main()
+                code = 0
+            except SystemExit as leaving:
+                code = leaving.code or 0
+            if isinstance(code, str):
+                print(code, file=sys.stderr)
+                code = 1
+        done = subprocess.CompletedProcess(
+            words, code, out.read_text("utf-8"), err.read_text("utf-8")
+        )
+    return _checked(done, status)
+
+
+def cli_process(*arguments, status=0, **process):
+    """Run a command in a process of its own, for tests of limits, imports and the environment."""
+    command = [sys.executable, "-m", "oocw2v", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, **process)
+    return _checked(done, status)
+
+
+def _checked(done, status):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
+
+
+@contextlib.contextmanager
+def _as_a_process(words, given, out, err):
+    """Give `main` its arguments and streams, and undo what it does to the process."""
+    with contextlib.ExitStack() as stack:
+        streams = {
+            "stdin": stack.enter_context(given.open(encoding="utf-8")),
+            "stdout": stack.enter_context(out.open("w", encoding="utf-8")),
+            "stderr": stack.enter_context(err.open("w", encoding="utf-8")),
+        }
+        stack.enter_context(mock.patch.multiple(sys, argv=["oocw2v", *words], **streams))
+        stack.enter_context(
+            mock.patch.multiple(gc, freeze=mock.DEFAULT, set_threshold=mock.DEFAULT)
+        )
+        stack.enter_context(mock.patch.dict(os.environ))
+        stack.enter_context(mock.patch("oocw2v.base.system.process_age", return_value=0.0))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+            stack.callback(signal.signal, number, signal.getsignal(number))
+        if "scipy.linalg" not in sys.modules:  # `main` bars it, and gensim needs it
+            stack.callback(sys.modules.pop, "scipy.linalg", None)
+        yield
 
 
 def random_sentences(tokens, keys, seed=0, length=10):
