@@ -61,8 +61,11 @@ def test_a_generator_gives_one_pass(topical):
     assert list(feed)
     with pytest.raises(oocw2v.Error, match="only once"):
         list(feed)
-    with pytest.raises(TypeError, match="split"):
-        list(topical.sequences(["t0_0 t0_1"]))
+
+
+def test_raw_strings_are_split_by_the_models_tokeniser(topical):
+    texts = ["T0_0, t0_1.", None, "t1_0\u2028t1_1\nt1_2", ""]
+    assert next(iter(topical.sequences(texts)))[1].tolist() == [2, 0, 3, 0]
 
 
 @given(

@@ -1,7 +1,6 @@
 """One pass of each feed, put together from its steps. These pickle, for worker processes."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +13,10 @@ from oocw2v.base.draws import key_for
 from oocw2v.base.progress import Progress
 from oocw2v.batches import pairs, rows, sequences
 from oocw2v.batches.iterating import Batch
+from oocw2v.corpus import chunks
 from oocw2v.errors import InputTypeError
-from oocw2v.options import CUSTOM
-from oocw2v.sources.corpus import Corpus, paths_of
+from oocw2v.sources import documents
+from oocw2v.sources.corpus import Corpus
 from oocw2v.store.snapshot import Snapshot
 
 READING = ("tokenizer", "field", "encoding", "sample_docs", "stratify", "seed")
@@ -31,20 +31,25 @@ class Text:
     ) -> None:
         for name in options.keys() - set(allowed):
             raise InputTypeError(f"there is no option {name!r} here; see help() for this method")
-        self.model, self._corpus, self._function = model, corpus, options.get("tokenizer")
+        self.model, self._corpus = model, corpus
         self.settings = model.settings.for_new_data().changed(options)
-        self.repeatable = self._opened(False).repeatable or not isinstance(corpus, Iterator | str)
+        self._tokenizer = options.get("tokenizer") or self.settings.tokenizer
+        self.repeatable = self._opened().repeatable or not isinstance(corpus, Iterator | str)
 
-    def _opened(self, whole_texts: bool) -> Corpus:
-        settings, function = self.settings, self._function
-        if whole_texts and settings.tokenizer != CUSTOM and paths_of(self._corpus):
-            function = functools.partial(sequences.split, settings.tokenizer)
-            settings = dataclasses.replace(settings, tokenizer=CUSTOM)
-        return Corpus(self._corpus, settings, function)
+    def _opened(self) -> Corpus:
+        return Corpus(self._corpus, self.settings, self._tokenizer)
 
     def rows(self, *, whole_texts: bool) -> Iterator[Ids]:
-        corpus, unknown, known = self._opened(whole_texts), 0, 0
-        for chunk in rows.as_rows(self.model.vocabulary, corpus):
+        """With `whole_texts`, a record is one sentence, whatever lines it has."""
+        corpus, tokenizer = self._opened(), self.settings.tokenizer
+        if whole_texts:
+            records = map(documents.as_one_sentence, corpus.records())
+            pieces = documents.pieces_of(records, tokenizer)
+        else:
+            pieces = (piece for source in corpus for piece in source.pieces())
+        text = chunks.gathered(pieces, corpus.notes)
+        unknown = known = 0
+        for chunk in rows.as_rows(self.model.vocabulary, text, tokenizer):
             unknown += int(np.count_nonzero(chunk == rows.UNKNOWN))
             known += int(np.count_nonzero(chunk >= 0))
             yield chunk

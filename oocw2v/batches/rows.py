@@ -9,7 +9,6 @@ import numpy as np
 from oocw2v.base.arrays import Array, Ids
 from oocw2v.base.jit import compiled, helper, reads, writes
 from oocw2v.corpus import chunks
-from oocw2v.sources.corpus import Corpus
 from oocw2v.sources.dictionary import SENTENCE_END
 from oocw2v.sources.documents import Piece
 from oocw2v.store.keys import END, key_batches, key_bounds
@@ -84,14 +83,12 @@ def _encoded(vocabulary: Vocabulary, group: list[list[Piece]], tokenizer: str) -
     ]
 
 
-def as_rows(vocabulary: Vocabulary, corpus: Corpus) -> Iterator[Ids]:
+def as_rows(vocabulary: Vocabulary, text: Iterator[list[Piece]], tokenizer: str) -> Iterator[Ids]:
     """Each token's row, or UNKNOWN; SENTENCE_END after each sentence.
 
     The next chunks are encoded while these are used. The corpus is read on the caller's thread,
     since an iterable may be tied to it.
     """
-    everything = itertools.chain.from_iterable(source.pieces() for source in corpus)
-    text, tokenizer = chunks.gathered(everything, corpus.notes), corpus.reading.settings.tokenizer
     together = min(MOST_CHUNKS, 1 + len(vocabulary.index.keys) // (4 * chunks.CHUNK_BYTES))
     with ThreadPoolExecutor(1, "oocw2v-encode") as thread:
         ready: list[Ids] = []

@@ -11,19 +11,11 @@ from oocw2v.base.arrays import Ids
 from oocw2v.batches.iterating import Batch
 from oocw2v.batches.rows import UNKNOWN
 from oocw2v.errors import InputError
-from oocw2v.sources import rules
 from oocw2v.sources.dictionary import SENTENCE_END
-from oocw2v.sources.tokenize import token_stream
 from oocw2v.store.tables import Table
 
 BUCKET_BATCHES = 50  # sorted by length together
 Example = tuple[Any, ...]  # its rows, then its label if it has one
-
-
-def split(tokenizer: str, text: str) -> list[str]:
-    """All the tokens of a text, whatever lines it has."""
-    stream = token_stream(text.encode(), tokenizer).replace(rules.BREAK, b"")
-    return [token.decode() for token in stream.split(rules.GAP)[:-1]]
 
 
 def texts_in(chunks: Iterable[Ids], most: int | None, keep_unknown: bool) -> Iterator[Ids]:

@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterator
 from typing import IO, Any
 
-from oocw2v.sources import containers, documents
+from oocw2v.errors import InputError
+from oocw2v.sources import containers, kinds
 from oocw2v.sources.corpus import Corpus, File
 from oocw2v.sources.documents import Piece
-from oocw2v.sources.notes import Notes, Unsuitable
+from oocw2v.sources.notes import Notes
 
 MOST_BYTES = 300 << 20
 MOST_FILES = 20_000
@@ -90,9 +91,11 @@ class Skim:
     def _can_jump(self, source: File, raw: IO[bytes]) -> bool:
         head = raw.read(containers.HEAD)
         raw.seek(0)
-        member = containers.Member(source.name, head, raw, not source.found.named)
-        try:
-            content = documents.content_of(member, self._corpus.reading.settings, Notes())
-        except Unsuitable:
+        if containers.is_packed(head):
             return False
-        return content.in_lines and not containers.is_packed(head)
+        member = containers.Member(source.name, head, io.BytesIO(head), not source.found.named)
+        try:
+            content = kinds.content_of(member, self._corpus.reading.settings, Notes())
+        except InputError:
+            return False
+        return content.in_lines

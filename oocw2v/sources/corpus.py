@@ -1,6 +1,8 @@
 """A corpus as a sequence of sources, each giving pieces that end between two tokens."""
 
+import functools
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, Protocol
@@ -10,9 +12,17 @@ import xxhash
 from oocw2v.base.draws import key_for
 from oocw2v.errors import InputTypeError, NotFoundError, SettingsError
 from oocw2v.options import CUSTOM, Settings
-from oocw2v.sources import containers, decoding, documents, finding, iterables
-from oocw2v.sources.documents import Content, Piece, Tokenizer
+from oocw2v.sources import containers, decoding, documents, finding, iterables, kinds
+from oocw2v.sources.containers import Member
+from oocw2v.sources.documents import Piece
+from oocw2v.sources.kinds import Content
 from oocw2v.sources.notes import Notes, Unsuitable
+from oocw2v.sources.records import Record, Tokenizer
+
+# One ASCII word; a name with a slash and no space; or a name with the extension of a corpus.
+_LIKE_A_PATH = re.compile(
+    r"[!-~]+|[^\s/]*/\S*|.*\w\.(txt|md|[ct]sv|jsonl?|parquet|gz|bz2|xz|zst|zip|tar)|.*/\*\S*"
+)
 
 
 class Source(Protocol):
@@ -22,7 +32,11 @@ class Source(Protocol):
     size: int
     stamp: int  # changes whenever the content may have; 0 if it can be read only once
 
-    def pieces(self) -> Iterator[Piece]: ...
+    def records(self, notes: Notes) -> Iterator[Record]:
+        """Its documents one by one, with their keys."""
+
+    def pieces(self) -> Iterator[Piece]:
+        """The same text in bulk, for a reader that need not tell documents apart."""
 
 
 class Reading:
@@ -35,30 +49,44 @@ class Reading:
         self.mark = repr((settings.field, settings.encoding, sampling))
         self.needs_documents = bool(sampling) or settings.tokenizer == CUSTOM
 
-    def applied(self, found: Iterable[Any], identity: bytes) -> Iterable[Any]:
+    def applied(self, records: Iterator[Record], identity: bytes) -> Iterator[Record]:
+        """The sample that is asked for, split by the caller's function if there is one."""
         settings = self.settings
         if settings.sample_docs < 1:
             key = key_for(settings.seed, xxhash.xxh32_intdigest(identity))
-            found = documents.sampled(found, settings.sample_docs, settings.stratify, key)
-        return documents.split_by(self.function, found) if self.function else found
+            records = documents.sampled(records, settings.sample_docs, settings.stratify, key)
+        if self.function:
+            records = map(functools.partial(documents.split_by, self.function), records)
+        return records
 
-    def pieces(self, content: Content, identity: bytes) -> Iterator[Piece]:
-        tokenizer, parts = self.settings.tokenizer, content.parts
+    def records(self, member: Member, content: Content) -> Iterator[Record]:
+        """The records of one plain file, whatever its format."""
+        records = content.parts
+        if content.plain:
+            records = documents.lines_in(member.name, content.parts, self.settings.tokenizer)
+        return self.applied(records, member.head)
+
+    def pieces(self, member: Member, content: Content) -> Iterator[Piece]:
+        """The pieces of one plain file. Text that is taken whole is never cut into lines."""
+        tokenizer = self.settings.tokenizer
         if content.plain and not self.needs_documents:
-            return map(Piece, decoding.between_tokens(parts, tokenizer))
-        found = documents.lines_in(parts, tokenizer) if content.plain else parts
-        return documents.pieces_of(self.applied(found, identity), tokenizer)
+            return map(Piece, decoding.between_tokens(content.parts, tokenizer))
+        return documents.pieces_of(self.records(member, content), tokenizer)
 
 
 class Sentences:
+    """An iterable of token lists or, if `texts` are allowed, of strings."""
+
     name, size, stamp = "the iterable", 0, 0
 
-    def __init__(self, sentences: Iterable[Any], reading: Reading) -> None:
-        self._sentences, self._reading = sentences, reading
+    def __init__(self, sentences: Iterable[Any], reading: Reading, texts: bool) -> None:
+        self._sentences, self._reading, self._texts = sentences, reading, texts
+
+    def records(self, notes: Notes) -> Iterator[Record]:
+        return self._reading.applied(iterables.records(self._sentences, texts=self._texts), b"")
 
     def pieces(self) -> Iterator[Piece]:
-        sentences = self._reading.applied(self._sentences, b"")
-        return (Piece(data, True) for data in iterables.stream_of(sentences, decoding.PIECE))
+        return documents.pieces_of(self.records(Notes()), self._reading.settings.tokenizer)
 
 
 def _shown(path: str) -> str:
@@ -86,36 +114,48 @@ class File:
                 xxhash.xxh3_64_intdigest(f"{facts}{reading.mark}".encode(errors="replace")) | 1
             )
 
+    def records(self, notes: Notes) -> Iterator[Record]:
+        with containers.open_binary(self.found.path) as raw:
+            for member, content in self._contents(raw, notes):
+                yield from self._reading.records(member, content)
+
     def pieces(self) -> Iterator[Piece]:
         with containers.open_binary(self.found.path) as raw:
             yield from self.pieces_from(raw)
 
     def pieces_from(self, raw: IO[bytes]) -> Iterator[Piece]:
+        """The pieces of `raw`, which is this file or a part of it."""
         notes, line_is_open = Notes(), False
-        for member in containers.members(self.name, raw, notes, inner=not self.found.named):
-            try:
-                content = documents.content_of(member, self._reading.settings, notes)
-                for piece in self._reading.pieces(content, member.head):
-                    if piece.data:
-                        yield piece._replace(consumed=raw.tell() if self.stamp else 0)
-                        line_is_open = not piece.tokenized and piece.data[-1] not in b"\r\n"
-            except Unsuitable as error:
-                if not member.inner:
-                    raise
-                notes.add("files without usable text skipped", str(error))
+        for member, content in self._contents(raw, notes):
+            for piece in self._reading.pieces(member, content):
+                if piece.data:
+                    yield Piece(piece.data, piece.tokenized, raw.tell() if self.stamp else 0)
+                    line_is_open = not piece.tokenized and piece.data[-1] not in b"\r\n"
             if line_is_open:
                 yield Piece(b"\n", consumed=raw.tell() if self.stamp else 0)
                 line_is_open = False
         yield Piece(b"", consumed=self.size, notes=notes.listed())
+
+    def _contents(self, raw: IO[bytes], notes: Notes) -> Iterator[tuple[Member, Content]]:
+        for member in containers.members(self.name, raw, notes, inner=not self.found.named):
+            try:
+                content = kinds.content_of(member, self._reading.settings, notes)
+            except Unsuitable as error:
+                if not member.inner:
+                    raise
+                notes.add("files without usable text skipped", str(error))
+            else:
+                yield member, content
 
 
 class Corpus:
     """A path, a list of paths, or an iterable of token lists."""
 
     def __init__(self, given: Any, settings: Settings, tokenizer: object = None) -> None:
-        """`tokenizer` is the caller's option, which matters here if it is a function."""
+        """`tokenizer` is a function or a name, if one is known: then an iterable may hold texts."""
         function = tokenizer if callable(tokenizer) else None
         self._given, self.reading = given, Reading(settings, function)
+        self._texts = tokenizer not in (None, CUSTOM)
         self.paths = paths_of(given, texts=bool(function))
         if self.paths and settings.tokenizer == CUSTOM and not function:
             raise SettingsError(
@@ -137,30 +177,41 @@ class Corpus:
             yield source
             self.passed += source.size
 
+    def records(self) -> Iterator[Record]:
+        """The documents of all the sources. What reading them skipped goes to `notes`."""
+        for source in self:
+            yield from source.records(self.notes)
+
     def _sources(self, notes: Notes) -> Iterator[Source]:
         if self.paths is None:
-            yield Sentences(self._given, self.reading)
+            yield Sentences(self._given, self.reading, self._texts)
         for found in finding.find(self.paths or [], notes):
             yield File(found, self.reading)
 
 
 def paths_of(corpus: Any, *, texts: bool = False) -> list[str] | None:
-    """None for an iterable of token lists, or where they are allowed, of `texts`."""
+    """None for an iterable. With `texts`, strings are paths only if the first is a file's."""
     if isinstance(corpus, str | os.PathLike):
         return [os.fspath(corpus)]
-    if isinstance(corpus, list | tuple) and corpus and all(map(_is_path, corpus)):
-        is_text = texts and isinstance(corpus[0], str) and not os.path.lexists(corpus[0])
-        return None if is_text else [os.fspath(path) for path in corpus]
+    if hasattr(corpus, "columns"):
+        raise InputTypeError(
+            f"a {type(corpus).__name__} is a whole table; pass one column, as in "
+            'train(path, table["text"], tokenizer="words")'
+        )
     if not isinstance(corpus, Iterable):
         raise InputTypeError(
             "a corpus is a path, a list of paths or an iterable of token lists, "
             f"not a {type(corpus).__name__}"
         )
-    return None
+    if not (isinstance(corpus, list | tuple) and corpus and all(map(_is_path, corpus))):
+        return None
+    if texts and isinstance(corpus[0], str) and not os.path.lexists(corpus[0]):
+        return None
+    return [os.fspath(path) for path in corpus]
 
 
 def _is_path(item: Any) -> bool:
-    """A missing name with a space in it is taken for a sentence that was not split."""
+    """A misspelt path must not pass for a text, nor a sentence for a missing file."""
     if isinstance(item, str):
-        return not any(map(str.isspace, item)) or os.path.lexists(item)
+        return bool(_LIKE_A_PATH.fullmatch(item)) or os.path.lexists(item)
     return isinstance(item, os.PathLike)

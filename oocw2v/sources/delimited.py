@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from oocw2v.sources import decoding, fields
 from oocw2v.sources.containers import HEAD
 from oocw2v.sources.notes import BadRecords, Notes
+from oocw2v.sources.records import Record
 
 SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
 SEPARATORS = ",\t;|"
@@ -142,7 +143,7 @@ class _Lines:
         return self.taken[0]
 
 
-def documents(name: str, blocks: Iterator[bytes], shape: Shape, notes: Notes) -> Iterator[bytes]:
+def documents(name: str, blocks: Iterator[bytes], shape: Shape, notes: Notes) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), decoding.LONGEST_RECORD))
     lines, bad = _Lines(blocks), BadRecords(name, notes)
     reader, separator = csv.reader(lines, **shape.dialect, strict=True), shape.dialect["delimiter"]
@@ -175,5 +176,5 @@ def documents(name: str, blocks: Iterator[bytes], shape: Shape, notes: Notes) ->
                 bad.add(lines.number, f"{len(row)} fields where the header has {shape.width}")
             else:
                 bad.good += 1
-                yield row[shape.column].encode("latin-1")
+                yield Record(row[shape.column].encode("latin-1"), f"{name}:{lines.number}")
     bad.check()

@@ -1,75 +1,46 @@
-"""One plain file as documents, whatever its format; a sample of them; and those as pieces."""
+"""What is done with records: sampling them, splitting them, and joining them into pieces."""
 
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from oocw2v.base import system
 from oocw2v.base.draws import draw
-from oocw2v.errors import InputError, InputTypeError
-from oocw2v.options import Settings
-from oocw2v.sources import decoding, delimited, iterables, jsonl, parquet, sniffing
-from oocw2v.sources.containers import Member
-from oocw2v.sources.fields import Document
-from oocw2v.sources.notes import Note, Notes
+from oocw2v.errors import InputTypeError
+from oocw2v.sources import decoding, iterables, rules
+from oocw2v.sources.notes import Note
+from oocw2v.sources.records import Record, Tokenizer
 
-Item = TypeVar("Item")
-Tokenizer = Callable[[str], Iterable[Any]]
-_SUFFIX = re.compile(r"(\.\w+)??(\.(gz|bz2|xz|zstd?))*$")
+_LINE_END = re.compile("|".join(rules.LINE_ENDS).encode())
 
 
 class Piece(NamedTuple):
+    """A stretch of a source that ends between two tokens."""
+
     data: bytes
     tokenized: bool = False  # a token stream already, rather than UTF-8 text
     consumed: int = 0  # bytes of the source read so far, for the progress bar
     notes: list[Note] | None = None  # about the whole source, on its last piece
 
 
-class Content(NamedTuple):
-    parts: Iterator[Any]
-    plain: bool  # then the parts are blocks of text, and its documents are lines
-    in_lines: bool  # it can be read from the start of any line
-
-
-def content_of(member: Member, settings: Settings, notes: Notes) -> Content:
-    name, field = member.name, settings.field
-    if sniffing.known_kind(member.head) == sniffing.PARQUET:
-        return Content(parquet.documents(member, settings, notes), False, False)
-    encoding = decoding.encoding_of(member, settings.encoding)
-    blocks, narrow = decoding.decoded(member, encoding, notes), encoding.startswith("utf-8")
-    head = member.head.decode(encoding, "ignore").encode(errors="ignore")
-    if not encoding.startswith("utf") and sniffing.is_surely_utf8(member.head):
-        notes.add(f"files read as {encoding} that look like UTF-8", name)
-    suffix = ((found := _SUFFIX.search(name.lower())) and found[1]) or ""
-    if suffix in (".json", ".jsonl", ".ndjson") or jsonl.looks_like(head):
-        in_lines = jsonl.is_in_lines(head, suffix)
-        records = jsonl.documents(name, blocks, in_lines, settings, notes)
-        return Content(records, False, in_lines and narrow)
-    if head.strip() and (suffix in delimited.SUFFIXES or field or delimited.has_usual_header(head)):
-        try:
-            shape = delimited.shape_of(name, head, suffix, field)
-        except InputError:
-            if suffix in delimited.SUFFIXES or not (member.inner or suffix in (".txt", ".md")):
-                raise
-            notes.add(f"files with no field {field!r} read as plain text", name)
-        else:
-            notes.add(f"files read by their field {shape.field!r}", name, not field)
-            return Content(delimited.documents(name, blocks, shape, notes), False, False)
-    notes.add("HTML files read as plain text, tags and all", name, sniffing.is_html(head))
-    return Content(blocks, True, narrow)
-
-
-def lines_in(blocks: Iterable[bytes], tokenizer: str) -> Iterator[bytes]:
+def lines_in(name: str, blocks: Iterable[bytes], tokenizer: str) -> Iterator[Record]:
     """The lines that are not blank. One that is longer than a piece comes in parts."""
+    first = 1
     for text in decoding.between_tokens(blocks, tokenizer):
-        yield from filter(bytes.strip, text.splitlines())
+        lines = text.splitlines()
+        for number, line in enumerate(lines, first):
+            if line.strip():
+                yield Record(line, f"{name}:{number}")
+        first += len(lines)
+        if lines and not text.endswith((b"\n", b"\r")):
+            first -= 1
 
 
-def sampled(documents: Iterable[Item], share: float, stratify: bool, key: int) -> Iterator[Item]:
+def sampled(records: Iterable[Record], share: float, stratify: bool, key: int) -> Iterator[Record]:
     """Each by its own chance; or if stratified, one from each run of 1 / `share`."""
-    for number, document in enumerate(documents):
+    for number, record in enumerate(records):
         if stratify:
             run = math.floor(number * share + 1e-9)
             first, end = (math.ceil((each - 1e-9) / share) for each in (run, run + 1))
@@ -77,25 +48,33 @@ def sampled(documents: Iterable[Item], share: float, stratify: bool, key: int) -
         else:
             chosen = draw(key, number) < share * 2**32
         if chosen:
-            yield document
+            yield record
 
 
-def split_by(function: Tokenizer, documents: Iterable[Any]) -> Iterator[Any]:
-    for document in documents:
-        if isinstance(document, bytes):
-            document = decoding.without_bad_words(document).decode(errors="replace")
-        if isinstance(document, str):
-            document = function(document)
-            if isinstance(document, str | bytes) or not isinstance(document, Iterable):
-                raise InputTypeError(
-                    f"the tokenizer gave a {type(document).__name__}; it must give a list of tokens"
-                )
-        yield document
+def split_by(function: Tokenizer, record: Record) -> Record:
+    """The record with its text split by the caller's function."""
+    if not isinstance(record.content, bytes):
+        return record
+    tokens = function(decoding.without_bad_words(record.content).decode(errors="replace"))
+    if isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable):
+        raise InputTypeError(
+            f"the tokenizer gave a {type(tokens).__name__}; it must give a list of tokens"
+        )
+    return Record(tokens, record.key)
 
 
-def pieces_of(documents: Iterable[Document], tokenizer: str) -> Iterator[Piece]:
+def as_one_sentence(record: Record) -> Record:
+    """The record without the line ends inside its text."""
+    if not isinstance(record.content, bytes):
+        return record
+    return Record(_LINE_END.sub(b" ", record.content), record.key)
+
+
+def pieces_of(records: Iterable[Record], tokenizer: str) -> Iterator[Piece]:
+    """The records, each followed by the end of a sentence."""
     group: Any
-    for is_text, group in itertools.groupby(documents, lambda each: isinstance(each, bytes)):
+    contents = (record.content for record in records)
+    for is_text, group in itertools.groupby(contents, lambda each: isinstance(each, bytes)):
         if is_text:
             yield from map(Piece, decoding.between_tokens(_joined(group), tokenizer))
         else:

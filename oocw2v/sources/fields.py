@@ -6,6 +6,7 @@ from typing import Any
 
 from oocw2v.options import Settings
 from oocw2v.sources.notes import BadRecords, Notes, Unsuitable
+from oocw2v.sources.records import Record
 
 Document = bytes | list[Any]  # UTF-8 text, or tokens to keep verbatim
 Records = Iterator[tuple[int, Any]]  # each after its line or row number
@@ -121,7 +122,7 @@ def _first(records: Records) -> deque[tuple[int, Any]]:
 
 def documents(
     name: str, records: Records, settings: Settings, bad: BadRecords, notes: Notes
-) -> Iterator[Document]:
+) -> Iterator[Record]:
     first = _first(records)
     samples = samples_of(record for _, record in first)
     field = choose(name, settings.field, samples) if samples.keys() - {""} else ""
@@ -137,6 +138,7 @@ def documents(
             bad.add(numbered[0], str(error))
         else:
             bad.good += 1
+            key = f"{name}:{numbered[0]}"
             del numbered
-            yield from found
+            yield from (Record(document, key) for document in found)
     bad.check()

@@ -1,4 +1,4 @@
-"""Token streams from Python's lists of tokens, kept verbatim."""
+"""Python's texts and lists of tokens as records, and lists of tokens as token streams."""
 
 import numbers
 import reprlib
@@ -8,15 +8,49 @@ from typing import Any
 import numpy as np
 
 from oocw2v.errors import InputError, InputTypeError
+from oocw2v.sources.records import Record
 from oocw2v.sources.rules import BREAK, GAP
 
 _TO_STREAM = bytes.maketrans(b"\0", GAP)
 _TOKENS_AT_ONCE = 1 << 14
+_MISSING = ("None", "nan", "<NA>")  # how data frames show an empty cell
+
+
+def records(items: Iterable[Any], *, texts: bool) -> Iterator[Record]:
+    """A record for each list of tokens; and where `texts` are allowed, for each string."""
+    for position, item in enumerate(items):
+        content = item if type(item) is list else _content(item, position + 1, texts)
+        yield Record(content, str(position))
+
+
+def _content(item: Any, number: int, texts: bool) -> bytes | Iterable[Any]:
+    if texts and isinstance(item, bytes):
+        item = item.decode(errors="replace")
+    if texts and isinstance(item, str):
+        try:
+            return item.encode()
+        except UnicodeEncodeError as error:
+            raise _half_a_pair(error, number) from None
+    if texts and not isinstance(item, Iterable) and str(item) in _MISSING:
+        return b""
+    if isinstance(item, str | bytes | Mapping) or not isinstance(item, Iterable):
+        raise _refuse(item, number)
+    return item
+
+
+def _half_a_pair(error: UnicodeEncodeError, number: int) -> InputError:
+    return InputError(
+        f"sentence {number} of the corpus holds {error.object[error.start]!a}, half of a "
+        "surrogate pair; decode the text with its true encoding, or with errors='replace'"
+    )
 
 
 def _refuse(sentence: Any, number: int) -> InputTypeError:
     if isinstance(sentence, str | bytes):
-        fix = "split each one, as in (text.split() for text in texts), or pass a file's path"
+        fix = (
+            'name a tokeniser, as in tokenizer="words"; or split each one, as in '
+            "(text.split() for text in texts); or pass a file's path"
+        )
     elif isinstance(sentence, Mapping):
         fix = 'pick the text and split it, as in (record["text"].split() for record in records)'
     else:
@@ -49,10 +83,7 @@ def _encode(tokens: Any, number: int) -> bytes:
             return joined.encode().translate(_TO_STREAM) + GAP
         return GAP.join(token.encode() for token in tokens) + GAP  # a token holds a NUL
     except UnicodeEncodeError as error:
-        raise InputError(
-            f"sentence {number} of the corpus holds {error.object[error.start]!a}, half of a "
-            "surrogate pair; decode the text with its true encoding, or with errors='replace'"
-        ) from None
+        raise _half_a_pair(error, number) from None
 
 
 def sentence_parts(sentence: Any, number: int) -> Iterator[bytes]:
@@ -60,8 +91,6 @@ def sentence_parts(sentence: Any, number: int) -> Iterator[bytes]:
     if type(sentence) is list and len(sentence) <= _TOKENS_AT_ONCE:
         yield _encode(sentence, number) + BREAK
         return
-    if isinstance(sentence, str | bytes | Mapping) or not isinstance(sentence, Iterable):
-        raise _refuse(sentence, number)
     tokens = iter(sentence.tolist() if isinstance(sentence, np.ndarray) else sentence)
     while part := [token for _, token in zip(range(_TOKENS_AT_ONCE), tokens, strict=False)]:
         yield _encode(part, number)

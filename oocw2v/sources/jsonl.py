@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from oocw2v.errors import InputError
 from oocw2v.options import Settings
 from oocw2v.sources import decoding, fields
-from oocw2v.sources.fields import Document, Records
+from oocw2v.sources.fields import Records
 from oocw2v.sources.notes import BadRecords, Notes
+from oocw2v.sources.records import Record
 
 MOST_VALUES = 300_000  # in a record; parsed, each takes some 60 bytes
 _TOO_LARGE = f"the record is over {decoding.LONGEST_RECORD >> 20} MiB or {MOST_VALUES:,} values"
@@ -41,7 +42,7 @@ def is_in_lines(head: bytes, suffix: str) -> bool:
 
 def documents(
     name: str, blocks: Iterator[bytes], in_lines: bool, settings: Settings, notes: Notes
-) -> Iterator[Document]:
+) -> Iterator[Record]:
     bad = BadRecords(name, notes)
     records = _lines(blocks, bad) if in_lines else _values(name, blocks)
     return fields.documents(name, records, settings, bad, notes)

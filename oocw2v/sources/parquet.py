@@ -7,8 +7,8 @@ from oocw2v.base.extras import require
 from oocw2v.errors import InputError
 from oocw2v.options import Settings
 from oocw2v.sources import containers, fields
-from oocw2v.sources.fields import Document
 from oocw2v.sources.notes import BadRecords, Notes
+from oocw2v.sources.records import Record
 
 BYTES_AT_ONCE = 1 << 20
 
@@ -25,7 +25,7 @@ def _records(file: Any, wanted: str | None) -> Iterator[Any]:
             yield from batch.to_pylist()
 
 
-def documents(member: containers.Member, settings: Settings, notes: Notes) -> Iterator[Document]:
+def documents(member: containers.Member, settings: Settings, notes: Notes) -> Iterator[Record]:
     parquet = require("pyarrow.parquet", "parquet", f"Reading {member.name}")
     arrow, bad = require("pyarrow", "parquet", ""), BadRecords(member.name, notes, "row")
     with containers.seekable(member) as raw:

@@ -22,7 +22,7 @@ MARK = 4  # continues a token, but cannot begin one
 APOSTROPHE = 5  # stays between two letters, and otherwise separates
 INVISIBLE = 6  # is dropped
 
-_LINE_ENDS = "\n\r\x85\u2028\u2029"
+LINE_ENDS = "\n\r\x85\u2028\u2029"
 _JOINERS = "\u200c\u200d"
 _APOSTROPHES = "'\u2019"
 _ZERO_WIDTH_SPACE = "\u200b"
@@ -70,7 +70,7 @@ def character_roles(tokenizer: str, *, ascii_only: bool = False) -> Array:
         assign(_JOINERS, MARK)
         assign(_ZERO_WIDTH_SPACE, SEPARATOR)
     assign("".join(filter(str.isspace, map(chr, range(0x3001)))), SEPARATOR)
-    assign(_LINE_ENDS, LINE_END)
+    assign(LINE_ENDS, LINE_END)
     return roles
 
 
