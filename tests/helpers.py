@@ -63,7 +63,8 @@ def cli_process(*arguments, status=0, **process):
 
 def _checked(done, status):
     assert "Traceback" not in done.stderr, done.stderr
-    assert done.returncode == status, done.stderr
+    allowed = status if isinstance(status, tuple) else (status,)
+    assert done.returncode in allowed, done.stderr
     return done
 
 
