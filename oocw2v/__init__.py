@@ -4,6 +4,7 @@ from oocw2v.base import moved
 from oocw2v.errors import Error, Stopped
 from oocw2v.model import Model, open, train
 
+__version__ = "0.1.0"
 __all__ = ["Error", "Model", "Stopped", "open", "train"]
 
 moved.redirect()

@@ -1,68 +1,210 @@
-"""What a user can choose: settings decide the vectors, resources only how they are computed."""
+"""Every option, once. Settings decide the vectors and are stored; resources only do the work.
 
-import dataclasses
+To add one, give it an entry in a group below. The flag, its help, the check, the Python
+signatures and the stored settings all follow from that entry. None always means "not given".
+"""
+
 import difflib
+import inspect
 import math
-import numbers
 import os
-from collections.abc import Iterable, Mapping
+import textwrap
+import typing
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict, TypeVar
 
 from oocw2v.base import system
-from oocw2v.base.arrays import Array, Floats
-from oocw2v.base.units import MIB, parse_duration, parse_size
-from oocw2v.errors import InputTypeError, OptionError, SettingsError
+from oocw2v.base.values import (
+    ENCODING,
+    FOLDER,
+    NAME,
+    SIZE,
+    SWITCH,
+    TIME,
+    Kind,
+    choice,
+    number,
+    verbatim,
+    whole,
+)
+from oocw2v.errors import InputTypeError, SettingsError
 
-_BY_METHOD: dict[str, dict[str, Any]] = {
-    "skipgram": {},
-    "cbow": {"lr": 0.05},
-    "glove": {"lr": 0.4, "window": 10, "epochs": 15},
-}
-METHODS = tuple(_BY_METHOD)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 TOKENIZERS = ("words", "whitespace", "chars")
 CUSTOM = "custom"  # stored for a tokeniser that is a Python function
-
 UPDATE_EPOCHS = 0.6  # as a share of the first training's
-FIXED = ("method", "dim", "window", "tokenizer")  # for the model's life
-_CHOICES = {
-    "unknown": ("skip", "zero"),
-    "optimizer": ("sgd", "adagrad"),
-    "method": METHODS,
-    "tokenizer": TOKENIZERS,
+
+
+@dataclass(frozen=True)
+class Option:
+    help: str
+    kind: Kind
+    default: Any = None  # as a user would give it; a method may have its own
+    otherwise: str = ""  # what happens without it, where there is no default to show
+    # What an update that is not given this setting uses: the first training's value, which is
+    # "fixed" if no other is allowed; or, if it was about that corpus alone, the default.
+    update: Literal["inherits", "fixed", "forgets"] = "inherits"
+    is_flag: bool = True  # False for what only Python takes
+
+
+class Reading(TypedDict, total=False):
+    """How a corpus becomes tokens."""
+
+    tokenizer: Annotated[
+        str | Callable[[str], Iterable[Any]] | None,
+        Option(
+            "whitespace keeps keys verbatim.",
+            choice(*TOKENIZERS, for_function=CUSTOM),
+            "words",
+            update="fixed",
+        ),
+    ]
+    field: Annotated[
+        str | int | None,
+        Option("The text's column in JSON, CSV or Parquet.", NAME, otherwise="detected"),
+    ]
+    encoding: Annotated[
+        str | None,
+        Option(
+            "Such as cp1252.", ENCODING, otherwise="UTF-8, -16 or -32, detected", update="forgets"
+        ),
+    ]
+    sample_docs: Annotated[
+        float | None,
+        Option(
+            "Read only this share of the lines or records.",
+            number(1e-9, 1, "FRACTION"),
+            1.0,
+            update="forgets",
+        ),
+    ]
+    stratify: Annotated[
+        bool | None, Option("Give each file exactly its share of that sample.", SWITCH, False)
+    ]
+    seed: Annotated[int | None, Option("The seed of every random draw.", whole(), 1)]
+
+
+class Sampling(Reading, total=False):
+    """How tokens become examples."""
+
+    window: Annotated[
+        int | None, Option("The furthest context, on each side.", whole(1, 1000), 5, update="fixed")
+    ]
+    negative: Annotated[int | None, Option("Noise words for each window.", whole(1, 1000), 5)]
+    sample: Annotated[
+        float | None, Option("Thin out keys more frequent than this; 0 keeps all.", number(0), 1e-3)
+    ]
+    ns_exponent: Annotated[
+        float | None, Option("The power of the counts that noise is drawn by.", number(-4, 4), 0.75)
+    ]
+
+
+class Learning(TypedDict, total=False):
+    """What is learnt from the examples, and how."""
+
+    method: Annotated[str | None, Option("The training method.", NAME, "skipgram", update="fixed")]
+    dim: Annotated[int | None, Option("Floats in a vector.", whole(1, 16384), 100, update="fixed")]
+    min_count: Annotated[int | None, Option("Occurrences that earn a key its vector.", whole(0), 5)]
+    max_vocab: Annotated[
+        int | None, Option("Keep only the N most frequent keys.", whole(1, 2**31 - 1))
+    ]
+    epochs: Annotated[int | None, Option("Passes over the data.", whole(1, 1_000_000), 5)]
+    lr: Annotated[float | None, Option("The learning rate at the start.", number(1e-9, 1e6), 0.04)]
+    min_lr: Annotated[float | None, Option("The learning rate at the end.", number(0, 1e6), 1e-4)]
+    x_max: Annotated[
+        float | None,
+        Option("GloVe: the count from which a cell has its full weight.", number(1e-9), 10.0),
+    ]
+    replay_store: Annotated[
+        str | int | None,
+        Option("The most old text that the model keeps for updates.", SIZE, "256M"),
+    ]
+
+
+class Updating(TypedDict, total=False):
+    """Settings that matter only to an update."""
+
+    replay: Annotated[
+        float | None,
+        Option(
+            "Old text mixed in for each token of new; 0 turns it off.",
+            number(0, 1000, "RATIO"),
+            0.25,
+        ),
+    ]
+    freeze_old: Annotated[bool | None, Option("Train only the new keys.", SWITCH, False)]
+
+
+class SettingOptions(Learning, Sampling, Updating, total=False):
+    """Everything that is stored in a model."""
+
+
+class Hardware(TypedDict, total=False):
+    """What a run may use of this machine."""
+
+    memory: Annotated[
+        str | int | None,
+        Option("Peak RAM, such as 512M.", verbatim("SIZE"), otherwise="half of what is available"),
+    ]
+    threads: Annotated[
+        int | None,
+        Option("Threads to train with.", whole(1, 1024), otherwise="one for each usable CPU"),
+    ]
+    backend: Annotated[str | None, Option("auto, numba, cupy, numpy or a plugin.", NAME, "auto")]
+    scratch: Annotated[
+        str | os.PathLike[str] | None,
+        Option("A fast local folder for the rows in transit.", FOLDER),
+    ]
+
+
+class ResourceOptions(Hardware, total=False):
+    """Everything that may differ from one job of a run to the next."""
+
+    device_memory: Annotated[
+        str | int | None, Option("Peak GPU memory.", SIZE, otherwise="what is free")
+    ]
+    max_time: Annotated[
+        str | float | None, Option("Stop at a checkpoint within this time, such as 3h45m.", TIME)
+    ]
+    checkpoint_every: Annotated[
+        str | float | None, Option("The most work that a kill may lose.", TIME, "5m")
+    ]
+    cluster: Annotated[
+        Any, Option("A Dask scheduler whose workers do the work.", verbatim("ADDRESS"))
+    ]
+    progress: Annotated[
+        bool | None, Option("Show progress on standard error.", SWITCH, False, is_flag=False)
+    ]
+
+
+class PlanOptions(SettingOptions, Hardware, total=False):
+    """What `plan` takes."""
+
+
+class RunOptions(SettingOptions, ResourceOptions, total=False):
+    """What `train` and `update` take."""
+
+
+# Arguments of single calls, which are checked like options.
+_ARGUMENTS = {
+    "unknown": choice("skip", "zero"),
+    "optimizer": choice("sgd", "adagrad"),
+    "topn": whole(0),
+    "batch_size": whole(1),
+    "max_length": whole(1),
+    "shuffle": whole(0, 2**31 - 1),
+    "prefetch": whole(0, 1000),
+    "--limit": whole(1),
+    "--top": whole(1),
 }
-_RANGES: dict[str, tuple[type, float, float]] = {
-    "dim": (int, 1, 16384),
-    "window": (int, 1, 1000),
-    "negative": (int, 1, 1000),
-    "min_count": (int, 0, math.inf),
-    "epochs": (int, 1, 1_000_000),
-    "sample": (float, 0, math.inf),
-    "ns_exponent": (float, -4, 4),
-    "x_max": (float, 1e-9, math.inf),
-    "lr": (float, 1e-9, 1e6),
-    "min_lr": (float, 0, 1e6),
-    "max_vocab": (int, 1, 2**31 - 1),
-    "seed": (int, -math.inf, math.inf),
-    "replay": (float, 0, 1000),
-    "sample_docs": (float, 1e-9, 1),
-    "topn": (int, 0, math.inf),
-    "batch_size": (int, 1, math.inf),
-    "max_length": (int, 1, math.inf),
-    "shuffle": (int, 0, 2**31 - 1),
-    "prefetch": (int, 0, 1000),
-    "limit": (int, 1, math.inf),
-    "threads": (int, 1, 1024),
-}
-_ONLY_IN_PYTHON = (
-    "unknown",
-    "optimizer",
-    "topn",
-    "batch_size",
-    "max_length",
-    "shuffle",
-    "prefetch",
+# The settings that every release knows. A later one is stored only where it is used, and then
+# the generation lists it among its features. This list never grows.
+_FORMAT_1 = (
+    *("method", "dim", "window", "negative", "min_count", "epochs", "sample", "ns_exponent"),
+    *("x_max", "lr", "min_lr", "max_vocab", "seed", "tokenizer", "field", "encoding"),
+    *("sample_docs", "stratify", "replay", "replay_store", "freeze_old"),
 )
 _GENSIM_NAMES = {
     "vector_size": "dim",
@@ -76,143 +218,145 @@ _GENSIM_NAMES = {
 }
 
 
+def options_in(group: type) -> dict[str, Option]:
+    return {name: typing.get_args(hint)[1] for name, hint in group.__annotations__.items()}
+
+
+OPTIONS = options_in(RunOptions)
+
+
 def flag(name: str) -> str:
-    return name if name in _ONLY_IN_PYTHON else "--" + name.replace("_", "-")
+    return "--" + name.replace("_", "-")
 
 
 def checked(name: str, value: Any) -> Any:
-    """The value as a plain Python one, if the option can take it."""
-    if name == "tokenizer" and callable(value):
-        return CUSTOM
-    if name == "encoding":
-        try:
-            b" ".decode(value, "ignore")
-        except (LookupError, TypeError, ValueError):
-            raise OptionError(
-                f"--encoding takes a name such as utf-8, cp1252 or cp1251, not {value!r}"
-            ) from None
-    if name in _CHOICES and value not in _CHOICES[name]:
-        raise OptionError(f"{flag(name)} takes {', '.join(_CHOICES[name])}, not {value!r}")
-    if name in ("replay_store", "device_memory"):
-        return parse_size(value, flag(name))
-    if name not in _RANGES:
-        return bool(value) if name in ("stratify", "freeze_old") else str(value)
-    kind, low, high = _RANGES[name]
-    number = isinstance(value, numbers.Integral if kind is int else numbers.Real)
-    if not number or isinstance(value, bool) or not low <= value <= high or value == math.inf:
-        noun = "a whole number" if kind is int else "a number"
-        limits = f" from {low:,} to {high:,}" if high < math.inf else f" of at least {low}"
-        raise OptionError(
-            f"{flag(name)} takes {noun}{limits if low > -math.inf else ''}, not {value!r}"
-        )
-    return kind(value)
+    """The value as a plain Python one, if the option or argument can take it."""
+    if name in OPTIONS:
+        return OPTIONS[name].kind.parse(value, flag(name))
+    spelt = name if name in _ARGUMENTS else flag(name)
+    return _ARGUMENTS[spelt].parse(value, spelt)
 
 
-@dataclass(frozen=True)
-class Settings:
-    method: str = "skipgram"
-    dim: int = 100
-    window: int = 5
-    negative: int = 5
-    min_count: int = 5
-    epochs: int = 5
-    sample: float = 1e-3
-    ns_exponent: float = 0.75
-    x_max: float = 10.0
-    lr: float = 0.04
-    min_lr: float = 1e-4
-    max_vocab: int | None = None
-    seed: int = 1
-    tokenizer: str = "words"
-    field: str | None = None
-    encoding: str | None = None
-    sample_docs: float = 1.0
-    stratify: bool = False
-    replay: float = 0.25
-    replay_store: int = 256 * MIB
-    freeze_old: bool = False
+def refuse_unknown(names: Iterable[str], group: type) -> None:
+    known = list(group.__annotations__)
+    for name in sorted(set(names) - set(known)):
+        close = difflib.get_close_matches(_GENSIM_NAMES.get(name, name), known, 1)
+        hint = f"did you mean {close[0]}?" if close else f"the options are {', '.join(known)}"
+        raise InputTypeError(f"there is no option {name!r} here; {hint}")
 
-    @classmethod
-    def chosen(cls, options: Mapping[str, Any], tokenizer: str = "words") -> "Settings":
-        """The settings of a new model."""
-        method = cls().changed({"method": options.get("method")}).method
-        return cls(tokenizer=tokenizer, **_BY_METHOD[method]).changed(options)
 
-    def rates(self, done: Array) -> Floats:
-        """The learning rates at these shares of the run."""
-        return (self.lr + (self.min_lr - self.lr) * done).astype("float32")
+def listing(group: type, *, defaults: bool) -> Callable[[Function], Function]:
+    """Spell out a function's `**options` for `help`, and for notebooks that complete names."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+        lines = []
+        for name, option in options_in(group).items():
+            hint = typing.get_args(group.__annotations__[name])[0]
+            keyword = inspect.Parameter.KEYWORD_ONLY
+            parameters.append(inspect.Parameter(name, keyword, default=None, annotation=hint))
+            usual = option.otherwise or option.default
+            shown = f" Default: {usual}." if defaults and usual else ""
+            lines.append(f"{name}: {option.help}{shown}")
+        vars(function)["__signature__"] = signature.replace(parameters=parameters)
+        listed = textwrap.indent("\n".join(lines), "    ")
+        function.__doc__ = f"{inspect.getdoc(function)}\n\nOptions:\n{listed}"
+        return function
+
+    return decorate
+
+
+def _defaults(group: type) -> dict[str, Any]:
+    return {
+        name: None if option.default is None else checked(name, option.default)
+        for name, option in options_in(group).items()
+    }
+
+
+class _Values:
+    """A value for each option of a group, as attributes that never change."""
+
+    DEFAULTS: ClassVar[dict[str, Any]]
+
+    def __init__(self, **values: Any) -> None:
+        """`values` have been checked. Any that this version does not know are left out."""
+        vars(self).update({name: values.get(name, usual) for name, usual in self.DEFAULTS.items()})
+
+    def __getattr__(self, name: str) -> Any:
+        """Reached only for an option that is newer than the pickle that this came from."""
+        if name not in self.DEFAULTS:
+            raise AttributeError(f"there is no option {name!r}")
+        return self.DEFAULTS[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("options cannot be changed in place; use replace()")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+    def replace(self, **values: Any) -> Self:
+        return type(self)(**vars(self) | values)
+
+    def _given(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        names = [name for name in self.DEFAULTS if options.get(name) is not None]
+        return {name: checked(name, options[name]) for name in names}
+
+
+class Settings(_Values):
+    DEFAULTS = _defaults(SettingOptions)
 
     def changed(self, options: Mapping[str, Any]) -> "Settings":
-        """These settings, with each one that `options` names and does not leave as None."""
-        given = {
-            name: checked(name, options[name])
-            for name in vars(self)
-            if options.get(name) is not None
-        }
-        settings = dataclasses.replace(self, **given)
-        if settings.min_lr > settings.lr:
-            if "min_lr" in given:
-                raise SettingsError(f"--min-lr {settings.min_lr} is above --lr {settings.lr}")
-            settings = dataclasses.replace(settings, min_lr=settings.lr)
-        return settings
+        """These settings, with each one that `options` gives."""
+        given = self._given(options)
+        settings = self.replace(**given)
+        if settings.min_lr <= settings.lr:
+            return settings
+        if "min_lr" in given:
+            raise SettingsError(f"--min-lr {settings.min_lr} is above --lr {settings.lr}")
+        return settings.replace(min_lr=settings.lr)
 
     def for_new_data(self) -> "Settings":
         """Without the choices that were about the first corpus alone."""
-        return dataclasses.replace(self, encoding=None, sample_docs=1.0)
+        forgotten = [name for name in self.DEFAULTS if OPTIONS[name].update == "forgets"]
+        return self.replace(**{name: self.DEFAULTS[name] for name in forgotten})
 
     def for_update(self, options: Mapping[str, Any]) -> "Settings":
         """The settings of one update to a model that was trained with these."""
-        shorter = dataclasses.replace(self, epochs=math.ceil(UPDATE_EPOCHS * self.epochs))
+        shorter = self.replace(epochs=math.ceil(UPDATE_EPOCHS * self.epochs))
         settings = shorter.for_new_data().changed(options)
-        if fixed := [name for name in FIXED if getattr(settings, name) != getattr(self, name)]:
-            raise SettingsError(
-                f"an update cannot change {flag(fixed[0])}: the model has {getattr(self, fixed[0])}"
-            )
+        for name in settings._unlike(self):
+            if OPTIONS[name].update == "fixed":
+                raise SettingsError(
+                    f"an update cannot change {flag(name)}: the model has {getattr(self, name)}"
+                )
         return settings
 
     def differences(self, stored: "Settings") -> list[str]:
         return [
-            f"{flag(name)} {value} (it has {getattr(stored, name)})"
-            for name, value in vars(self).items()
-            if value != getattr(stored, name)
+            f"{flag(name)} {getattr(self, name)} (it has {getattr(stored, name)})"
+            for name in self._unlike(stored)
         ]
 
+    def features(self) -> list[str]:
+        """The settings in use that not every release knows."""
+        return [name for name in self._unlike(Settings()) if name not in _FORMAT_1]
 
-@dataclass(frozen=True)
-class Resources:
-    memory: str | int | None
-    device_memory: int | None
-    progress: bool
-    threads: int
-    backend: str
-    max_time: float
-    checkpoint_every: float
-    scratch: Path | None
+    def stored(self) -> dict[str, Any]:
+        """As JSON, from which `Settings(**stored)` makes them again."""
+        return {name: getattr(self, name) for name in (*_FORMAT_1, *self.features())}
+
+    def _unlike(self, other: "Settings") -> list[str]:
+        return [name for name in self.DEFAULTS if getattr(self, name) != getattr(other, name)]
+
+
+class Resources(_Values):
+    DEFAULTS = _defaults(ResourceOptions)
 
     @classmethod
     def chosen(cls, options: Mapping[str, Any]) -> "Resources":
-        given = {name: value for name, value in options.items() if value is not None}
-
-        def duration(name: str, default: float) -> float:
-            return parse_duration(given[name], flag(name)) if name in given else default
-
-        return cls(
-            memory=given.get("memory"),
-            device_memory=checked("device_memory", given["device_memory"])
-            if "device_memory" in given
-            else None,
-            progress=bool(given.get("progress")),
-            threads=checked("threads", given.get("threads", system.usable_cpus())),
-            backend=given.get("backend", "auto"),
-            max_time=duration("max_time", math.inf),
-            checkpoint_every=duration("checkpoint_every", 300),
-            scratch=Path(os.fspath(given["scratch"])).absolute() if "scratch" in given else None,
-        )
-
-
-def refuse_unknown(names: Iterable[str]) -> None:
-    known = [field.name for group in (Settings, Resources) for field in dataclasses.fields(group)]
-    for name in set(names) - set(known):
-        close = difflib.get_close_matches(_GENSIM_NAMES.get(name, name), known, 1)
-        hint = f"did you mean {close[0]}?" if close else f"the options are {', '.join(known)}"
-        raise InputTypeError(f"there is no option {name!r}; {hint}")
+        usual = cls(threads=system.usable_cpus(), max_time=math.inf)
+        return usual.replace(**usual._given(options))

@@ -7,6 +7,7 @@ import contextlib
 import os
 from unittest import mock
 
+import oocw2v.methods.glove
 import oocw2v.runs.job  # noqa: F401  modules must copy the constants before they are patched
 from oocw2v.paging import sizing
 

@@ -28,7 +28,7 @@ from helpers import (
     vectors_of,
     write_text,
 )
-from oocw2v.options import METHODS
+from oocw2v import methods
 from oocw2v.runs import loop
 from oocw2v.runs.cluster import changes
 
@@ -61,7 +61,7 @@ def test_the_merge_adds_what_differs_and_averages_what_agrees():
     assert values.tolist() == [[3, 3, 3], [3, 3, 1], [1, 1, 1]]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", methods.names())
 def test_train_and_update_do_the_work_of_one_machine(tmp_path, client, topical_text, method):
     new = topical_sentences(2000, (5, 6), seed=1)
     models = [

@@ -31,7 +31,7 @@ EXPECTED = [*EXPECTED, ["привет", "дуб", "и", "ель"]] * 30
 
 def read(path, **options):
     """The sentences, and what was said about them."""
-    chosen = Settings.chosen(options)
+    chosen = Settings().changed(options)
     corpus = Corpus(path, chosen, options.get("tokenizer"))
     pieces = [piece for source in corpus for piece in source.pieces()]
     stream = b"".join(

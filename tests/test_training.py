@@ -20,6 +20,7 @@ from helpers import (
     vectors_of,
     write_text,
 )
+from oocw2v import methods
 from oocw2v.methods.common import windows
 from oocw2v_numba.session import NumbaSession
 from small import small
@@ -42,7 +43,7 @@ def test_topics_are_learnt(tmp_path, backend):
 
 
 @given(
-    st.sampled_from(oocw2v.options.METHODS),
+    st.sampled_from(methods.names()),
     st.integers(50, 1500),
     st.integers(3, 900),
     st.floats(2, 9),
@@ -128,7 +129,7 @@ def test_the_loss_is_each_epochs_mean(tmp_path):
 
 
 @pytest.mark.parametrize(("keys", "window", "negative"), [(4, 25, 15), (10, 50, 5), (2, 5, 5)])
-@pytest.mark.parametrize("method", oocw2v.options.METHODS)
+@pytest.mark.parametrize("method", methods.names())
 def test_tiny_vocabularies_stay_sane(tmp_path, method, keys, window, negative):
     corpus = np.random.default_rng(0).integers(keys, size=(200, 200))
     options = {"method": method, "window": window, "negative": negative}
@@ -136,14 +137,14 @@ def test_tiny_vocabularies_stay_sane(tmp_path, method, keys, window, negative):
     assert np.linalg.norm(vectors_of(model), axis=1).max() < 10
 
 
-@pytest.mark.parametrize("method", oocw2v.options.METHODS)
+@pytest.mark.parametrize("method", methods.names())
 def test_long_repeats_of_one_key_stay_sane(tmp_path, method):
     corpus = random_sentences(100_000, 5000) + [[f"w{i}"] * 500 for i in range(100, 140)]
     model = oocw2v.train(tmp_path / "m", corpus, method=method, window=10, min_count=1)
     assert np.linalg.norm(vectors_of(model), axis=1).max() < 15
 
 
-@pytest.mark.parametrize("method", oocw2v.options.METHODS)
+@pytest.mark.parametrize("method", methods.names())
 def test_divergence_keeps_the_good_model(tmp_path, topical_text, method):
     oocw2v.train(path := tmp_path / "m", topical_text, **QUICK)
     before = contents(path)

@@ -25,8 +25,8 @@ from helpers import (
     vectors_of,
     write_text,
 )
+from oocw2v import methods
 from oocw2v.formats.importing import import_vectors
-from oocw2v.options import METHODS
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
 from small import small
@@ -73,7 +73,7 @@ def test_a_count_of_three_billion(tmp_path):
     assert np.isfinite(vectors_of(model)).all()
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", methods.names())
 def test_new_topics_are_learnt_and_old_ones_kept(tmp_path, method):
     options = QUICK | {"method": method, "sample": 0, "epochs": 5 if method != "glove" else 50}
     old, new = topical_sentences(2000, range(4)), topical_sentences(2000, (4, 5))
@@ -87,7 +87,7 @@ def test_new_topics_are_learnt_and_old_ones_kept(tmp_path, method):
     assert knows_topics(model.update(new + mixed[1], **ONE))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", methods.names())
 def test_a_stopped_update_leaves_the_old_model_and_ends_with_the_same_bits(tmp_path, method):
     old, new = random_sentences(500, 400), random_sentences(400, 900, seed=1)
     with small():
@@ -102,7 +102,7 @@ def test_a_stopped_update_leaves_the_old_model_and_ends_with_the_same_bits(tmp_p
     assert stops > 5 and bits(path) == bits(tmp_path / "a")
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", methods.names())
 @pytest.mark.parametrize("slots", [0, 2])
 def test_freeze_old_moves_only_new_rows_and_shares_files(tmp_path, method, slots):
     with small(slots):

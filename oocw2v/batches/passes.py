@@ -1,6 +1,5 @@
 """One pass of each feed, put together from its steps. These pickle, for worker processes."""
 
-import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -74,7 +73,7 @@ class Pairs:
         counts: Readable = model.vocabulary.counts
         if not model.generation["tokens"]:  # imported vectors have no counts
             counts = Computed(counts.dtype, len(counts), lambda start, end: np.ones(end - start))
-            settings = dataclasses.replace(settings, sample=0)
+            settings = settings.replace(sample=0)
         sampler = pairs.Sampler(counts, settings, self.shrink_windows, epoch)
         found = sampler.pairs(self.text.rows(whole_texts=False))
         return sampler.batches(sampler.shuffled(found, self.shuffle), self.batch_size)

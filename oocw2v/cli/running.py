@@ -14,9 +14,6 @@ from oocw2v.base import progress, system
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.cli import wording
 from oocw2v.cli.options import (
-    LEARNING,
-    READING,
-    RESOURCES,
     CorpusPaths,
     Json,
     Limit,
@@ -25,7 +22,7 @@ from oocw2v.cli.options import (
     taking,
 )
 from oocw2v.errors import Stopped
-from oocw2v.options import FIXED
+from oocw2v.options import Hardware, Learning, ResourceOptions, Sampling, Updating
 from oocw2v.runs import starting
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
@@ -39,7 +36,7 @@ STOPPED, INTERRUPTED = 75, 130
 
 
 @app.command()
-@taking(*FIXED, *LEARNING, *READING, "replay_store", *RESOURCES)
+@taking(Learning, Sampling, ResourceOptions)
 def train(
     model: ModelPath,
     corpus: CorpusPaths,
@@ -59,9 +56,7 @@ def train(
 
 
 @app.command()
-@taking(
-    "replay", "freeze_old", *LEARNING, *READING, "replay_store", *FIXED, *RESOURCES, defaults=False
-)
+@taking(Updating, ResourceOptions, inheriting=(Learning, Sampling))
 def update(model: ModelPath, corpus: CorpusPaths, as_json: Json = False, **options: Any) -> None:
     """Grow the vocabulary and train on new data. Options default to the model's own.
 
@@ -71,7 +66,7 @@ def update(model: ModelPath, corpus: CorpusPaths, as_json: Json = False, **optio
 
 
 @app.command()
-@taking(*RESOURCES)
+@taking(ResourceOptions)
 def resume(model: ModelPath, as_json: Json = False, **options: Any) -> None:
     """Carry on with unfinished work.
 
@@ -81,7 +76,7 @@ def resume(model: ModelPath, as_json: Json = False, **options: Any) -> None:
 
 
 @app.command()
-@taking(*FIXED, *LEARNING, *READING, "replay_store", "memory", "threads", "backend", "scratch")
+@taking(Learning, Sampling, Hardware)
 def plan(corpus: CorpusPaths, as_json: Json = False, **options: Any) -> None:
     """Estimate the tokens, vocabulary, RAM, disk and time of a run, from a sample.
 

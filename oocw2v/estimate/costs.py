@@ -1,6 +1,5 @@
 """Memory, disk and time, from a corpus's estimated size and two short trials on this machine."""
 
-import dataclasses
 import statistics
 import tempfile
 from pathlib import Path
@@ -8,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oocw2v import methods
 from oocw2v.base.budget import RUNTIME, Budget
 from oocw2v.base.disk import write_speed
 from oocw2v.base.progress import Progress
 from oocw2v.base.units import MIB
 from oocw2v.errors import DivergedError, InputError
 from oocw2v.estimate.census import Spectrum
-from oocw2v.methods import METHODS
 from oocw2v.methods.common.blocks import BLOCK, STRIPE
 from oocw2v.methods.common.windows import NOISE_PER_ROW, POOL
 from oocw2v.options import Resources, Settings
@@ -61,7 +60,7 @@ def trial(
     """Really train on a little of the text. `row` is the bytes of a key's rows."""
     reading = {"field": None, "encoding": None, "sample_docs": 1, "min_count": 1, "epochs": 1}
     most = min(settings.max_vocab or 2**31, max(2, TRIAL_BYTES // row))
-    options = dataclasses.asdict(settings) | reading | {"max_vocab": most}
+    options = settings.stored() | reading | {"max_vocab": most}
     with tempfile.TemporaryDirectory(prefix="oocw2v-") as folder:
         with (path := Path(folder, "text.txt")).open("wb") as file:
             for piece in text:
@@ -89,7 +88,7 @@ def _missed(size: Sized, cached: float, power: float) -> float:
 def estimate(
     size: Sized, text: list[Piece], settings: Settings, resources: Resources, budget: Budget
 ) -> dict[str, Any]:
-    layouts = METHODS[settings.method].tables(settings)
+    layouts = methods.load(settings.method).tables(settings)
     row = 4 * sum(layout.width for layout in layouts.values())
     tried = trial(text, settings, resources, budget, row) or Trial(resources.backend, 1, 0, 0)
     tables, scale = size.words * row, size.tokens / max(1, tried.tokens)

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any
 
+from oocw2v import methods
 from oocw2v.base.budget import Budget
 from oocw2v.corpus import chunks
 from oocw2v.errors import InputError
 from oocw2v.estimate import costs
 from oocw2v.estimate.census import Census
 from oocw2v.estimate.skimming import Skim
-from oocw2v.options import Resources, Settings
+from oocw2v.options import Resources
 from oocw2v.runs.machine import Machine
 from oocw2v.sources import advice, rules
 from oocw2v.sources.corpus import Corpus
@@ -47,7 +48,7 @@ def _examples(piece: Piece, tokenizer: str) -> list[str]:
 
 
 def forecast(paths: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    settings, resources = Settings.chosen(options), Resources.chosen(options)
+    settings, resources = methods.new_settings(options), Resources.chosen(options)
     budget = Budget(resources.memory, whole_process=True)
     machine, corpus = Machine(settings, resources, budget, lambda _: None), Corpus(paths, settings)
     began, skim = time.monotonic(), Skim(corpus)

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import dataclasses
 import itertools
 import secrets
 import shutil
@@ -56,7 +55,7 @@ def import_vectors(
         # Apart from any unfinished run, which goes only if the import succeeds.
         (staging := copy.copy(store)).work = store.work / "import"
         # An import is quick to repeat, so its journal never comes due.
-        resources = dataclasses.replace(Resources.chosen({}), checkpoint_every=np.inf)
+        resources = Resources.chosen({}).replace(checkpoint_every=np.inf)
         try:
             files = containers.members(str(path), raw, Notes())
             file = VectorFile(next(files, None) or _no_file(path), format)
@@ -100,9 +99,9 @@ class _Import:
         zeros = Computed(np.dtype("<i8"), words, lambda start, end: np.zeros(end - start, "<i8"))
         (counts := work.array("counts", "<i8")).extend(zeros)
         index = Index(merger.index.keys, counts, _inverse(order, work))
-        settings = dataclasses.asdict(
-            Settings(dim=self._file.dim, tokenizer=tokenizer or self._tokenizer(keys))
-        )
+        settings = Settings(
+            dim=self._file.dim, tokenizer=tokenizer or self._tokenizer(keys)
+        ).stored()
         entry: dict[str, Any] = {
             "kind": "import",
             "date": timestamp(),

@@ -8,9 +8,8 @@ from oocw2v.backend import Cells
 from oocw2v.base.arrays import Ids, spans
 from oocw2v.base.disk import BUFFER, batches
 from oocw2v.base.draws import key_for, permutation
-from oocw2v.corpus import cooccurrence
 from oocw2v.errors import InputError
-from oocw2v.methods.common.method import Prepared
+from oocw2v.methods.common.method import Prepared, rates
 from oocw2v.options import Settings
 from oocw2v.paging.schedule import Layout, Loaded, Place
 from oocw2v.store import files
@@ -24,6 +23,7 @@ WEIGHT_EXPONENT = 0.75
 
 
 class GloveMethod:
+    defaults = {"lr": 0.4, "window": 10, "epochs": 15}  # noqa: RUF012
     served = "vectors"
     worst_loss = 1e4
 
@@ -34,6 +34,8 @@ class GloveMethod:
         return {"glove": Layout(centre, spread, 2 * STRIPE, sums=2)}
 
     def __init__(self, journal: Journal, data: Prepared) -> None:
+        from oocw2v.corpus import cooccurrence
+
         self._journal, self._data, self._settings = journal, data, data.settings
         self.rows, self.layouts = len(data.counts), self.tables(data.settings)
         if self.rows > (most := 2**cooccurrence.ROW_BITS):
@@ -48,6 +50,8 @@ class GloveMethod:
         self.stripes = self.epoch_stripes * self._settings.epochs
 
     def _count(self) -> None:
+        from oocw2v.corpus import cooccurrence
+
         journal, stored = self._journal, self._data.stored("cooccurrences")
         earlier = stored and files.open_array(journal.store, stored)
         text, window = self._data.text, self._settings.window
@@ -56,6 +60,8 @@ class GloveMethod:
 
     def _shuffle(self) -> float:
         """Returns the largest share that one row has of a stretch, on average."""
+        from oocw2v.corpus import cooccurrence
+
         settings, cursor = self._settings, self._journal.cursor("cells", hottest=0)
         for start, end in self._journal.spans("cells", len(self._counts), STRETCH, "shuffling"):
             order = permutation(key_for(settings.seed, "cells", start), end - start)
@@ -81,7 +87,7 @@ class GloveMethod:
             pairs=slots,
             goals=self._goals.read(*self._cells(start, end)),
             stripe=STRIPE,
-            rates=settings.rates(np.arange(start, end) / self.stripes),
+            rates=rates(settings, np.arange(start, end) / self.stripes),
             frozen=data.old_slots("glove", (rows, slots)) if settings.freeze_old else {},
         )
         passed = [data.tokens * stripe // self.epoch_stripes for stripe in (start, end)]
@@ -100,3 +106,6 @@ class GloveMethod:
         counts = (part for _, part in batches(self._counts))
         kind = "cooccurrences"
         return {kind: files.save_array(store, kind, self._counts.dtype, len(self._counts), counts)}
+
+
+METHOD = GloveMethod

@@ -1,13 +1,13 @@
 """Starting, resuming or refusing a run."""
 
 import contextlib
-import dataclasses
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oocw2v import methods
 from oocw2v.base.budget import LEAST_FOR_PARQUET, LEAST_TO_TRAIN, Budget
 from oocw2v.corpus import ledger
 from oocw2v.errors import (
@@ -40,7 +40,7 @@ class Job:
     cluster: Trainer | None = None
 
     def train(self, data: Any, options: Mapping[str, Any], *, overwrite: bool) -> bool:
-        settings = Settings.chosen(options, "words" if paths_of(data) else "whitespace")
+        settings = methods.new_settings(options, "words" if paths_of(data) else "whitespace")
         trainer, corpus = self._trainer(settings), Corpus(data, settings, options.get("tokenizer"))
         with self.store.writer(create=True):
             unfinished = None if overwrite else self.store.checkpoint()
@@ -153,7 +153,7 @@ class Job:
         state = {
             "run": secrets.token_hex(8),
             "kind": kind,
-            "settings": dataclasses.asdict(settings),
+            "settings": settings.stored(),
             "names": corpus.names,
             "paths": paths and [str(Path(path).absolute()) for path in paths],
         }

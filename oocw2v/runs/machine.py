@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Protocol
 
+from oocw2v import methods
 from oocw2v.backend import Backend, Task
 from oocw2v.base import system
 from oocw2v.base.budget import Budget
 from oocw2v.corpus.reading import BYTES_PER_WORKER
-from oocw2v.methods import METHODS
 from oocw2v.options import Resources, Settings
 from oocw2v.paging import pagers, sizing
 from oocw2v.paging.schedule import Schedule
@@ -38,7 +38,7 @@ class Machine:
         self, settings: Settings, resources: Resources, budget: Budget, say: Callable[[str], None]
     ) -> None:
         self._settings, self._resources, self._budget = settings, resources, budget
-        layouts = METHODS[settings.method].tables(settings)
+        layouts = methods.load(settings.method).tables(settings)
 
         def check(backend: Backend) -> None:
             sizing.check_device(backend, layouts, resources.device_memory)

@@ -1,13 +1,13 @@
 """A run from its checkpoint to a published generation: each stage in turn."""
 
 import copy
-import dataclasses
 import itertools
 import math
 from typing import Any
 
 import numpy as np
 
+from oocw2v import methods
 from oocw2v.base.budget import Budget
 from oocw2v.base.disk import batches, free_bytes
 from oocw2v.base.units import show_size
@@ -15,7 +15,6 @@ from oocw2v.corpus import ledger
 from oocw2v.corpus.preparing import prepare
 from oocw2v.corpus.reading import Reader
 from oocw2v.errors import InputError, StoreError
-from oocw2v.methods import METHODS
 from oocw2v.methods.common.method import Method, Prepared, prepared_data
 from oocw2v.options import Settings
 from oocw2v.paging.shards import Shards
@@ -73,7 +72,7 @@ class Run:
             )
         with prepared_data(journal, self._earlier) as data:
             journal.stage("room", lambda: self._check_room(data))
-            method = METHODS[self._settings.method](journal, data)
+            method = methods.load(self._settings.method)(journal, data)
             cursor = self._train(method)
             self._publish(method, cursor, read, prepared)
         return True
@@ -103,7 +102,7 @@ class Run:
 
     def _check_room(self, data: Prepared) -> None:
         """Refuse now, rather than after hours of training, what certainly cannot be saved."""
-        layouts = METHODS[self._settings.method].tables(self._settings)
+        layouts = methods.load(self._settings.method).tables(self._settings)
         model = 4 * len(data.counts) * sum(layout.width for layout in layouts.values())
         paged = model > self._budget.total
         copies = 1 + (paged and not self._journal.resources.scratch)
@@ -146,7 +145,7 @@ class Run:
         entry = {
             "kind": journal.state["kind"],
             "date": timestamp(),
-            "settings": dataclasses.asdict(self._settings),
+            "settings": self._settings.stored(),
             "data": _names(journal.state),
             "backend": journal.control.backend,
             "seconds": journal.seconds(),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from oocw2v.base import progress
 from oocw2v.base.budget import Budget
-from oocw2v.options import Resources, refuse_unknown
+from oocw2v.options import Resources, RunOptions, refuse_unknown
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
 
@@ -19,7 +19,7 @@ def job(
     store: Store, options: Mapping[str, Any], command: Control | None = None
 ) -> Iterator["Job"]:
     """For a `command`, the budget bounds the whole process; for the library, what it adds."""
-    refuse_unknown(options.keys() - {"cluster"})
+    refuse_unknown(options, RunOptions)
     resources = Resources.chosen(options)
     budget = Budget(resources.memory, whole_process=command is not None)
     control = command or Control(progress.for_user(resources.progress))

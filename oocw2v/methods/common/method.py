@@ -4,11 +4,11 @@ import contextlib
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from oocw2v.base.arrays import Array, Ids
+from oocw2v.base.arrays import Array, Floats, Ids
 from oocw2v.base.disk import DiskArray
 from oocw2v.methods.common import frequencies
 from oocw2v.options import Settings
@@ -58,9 +58,16 @@ def prepared_data(journal: Journal, earlier: Snapshot | None) -> Iterator[Prepar
         yield Prepared(settings, vocabulary.counts, text, prepared["tokens"], earlier)
 
 
+def rates(settings: Settings, done: Array) -> Floats:
+    """The learning rates at these shares of the run."""
+    falling: Array = settings.lr + (settings.min_lr - settings.lr) * done
+    return falling.astype(np.float32)
+
+
 class Method(Schedule, Protocol):
     """Made again after a stop, it carries on with its preparations from the checkpoint."""
 
+    defaults: ClassVar[dict[str, Any]]
     served: str  # the table that look-ups use
 
     def __init__(self, journal: Journal, data: Prepared) -> None: ...

@@ -13,7 +13,7 @@ from oocw2v.corpus.shuffling import Cycle, interleave, shuffle
 from oocw2v.methods.common import frequencies
 from oocw2v.methods.common.anchoring import anchor
 from oocw2v.methods.common.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin, save_replay
-from oocw2v.methods.common.method import Prepared
+from oocw2v.methods.common.method import Prepared, rates
 from oocw2v.methods.common.output_guess import guess_outputs
 from oocw2v.options import Settings
 from oocw2v.paging.schedule import Layout, Loaded, Place
@@ -128,7 +128,7 @@ class WindowMethod:
             pools=negatives,
             stripe=STRIPE,
             keys=keys.astype(np.uint32),
-            rates=settings.rates(done),
+            rates=rates(settings, done),
             keep=keep,
             frozen=frozen,
         )

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import dataclasses
 import functools
 import itertools
 import math
@@ -96,7 +95,7 @@ class Cluster:
             time.sleep(0.2)
         state, orders = journal.state, {}
         for address, count in sorted(threads.items()):
-            resources = dataclasses.replace(self._resources, threads=count)
+            resources = self._resources.replace(threads=count, cluster=None)
             facts = journal.store.root, state["run"], Settings(**state["settings"]), resources
             orders[address] = worker.Order(*facts, worker.fingerprint())
         if new := [

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import dataclasses
 import functools
 import hashlib
 import json
@@ -14,12 +13,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from oocw2v import methods
 from oocw2v.backend import Tally
 from oocw2v.base.arrays import Array, spans
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.base.disk import BUFFER, DiskArray, writing
 from oocw2v.errors import ClusterError
-from oocw2v.methods import METHODS
 from oocw2v.methods.common.method import prepared_data
 from oocw2v.options import Resources, Settings
 from oocw2v.paging.schedule import Schedule
@@ -112,11 +111,13 @@ def train(order: Order, state: State, start: int, end: int) -> Trained:
         )
         never: Any = {"max_time": math.inf, "checkpoint_every": math.inf}
         journal = Journal(
-            store, state, dataclasses.replace(order.resources, scratch=scratch, **never), Control()
+            store, state, order.resources.replace(scratch=scratch, **never), Control()
         )
         enter(contextlib.closing(journal.work))
         earlier = enter(Snapshot(store)) if state["kind"] == "update" else None
-        method = METHODS[order.settings.method](journal, enter(prepared_data(journal, earlier)))
+        method = methods.load(order.settings.method)(
+            journal, enter(prepared_data(journal, earlier))
+        )
         cursor, tables = journal.cursor("training"), {}
         for name, layout in method.layouts.items():
             path = store.work / CHANGES / f"{name}-{secrets.token_hex(8)}"
