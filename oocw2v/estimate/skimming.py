@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from oocw2v.errors import InputError
-from oocw2v.sources import containers, kinds
+from oocw2v.sources import containers, kinds, opening
 from oocw2v.sources.corpus import Corpus, File
 from oocw2v.sources.documents import Piece
+from oocw2v.sources.limits import Room
 from oocw2v.sources.notes import Notes
 
 MOST_BYTES = 300 << 20
@@ -79,7 +80,7 @@ class Skim:
                 return
 
     def _pieces(self, source: File) -> Iterator[tuple[Piece, int]]:
-        with containers.open_binary(source.found.path) as raw:
+        with opening.open_binary(source.found.path) as raw:
             if self._aim < 1 and source.size > 8 * EXTENT and self._can_jump(source, raw):
                 extents = _Extents(raw, self._aim)
                 yield from (
@@ -93,7 +94,9 @@ class Skim:
         raw.seek(0)
         if containers.is_packed(head):
             return False
-        member = containers.Member(source.name, head, io.BytesIO(head), not source.found.named)
+        member = containers.Member(
+            source.name, head, io.BytesIO(head), not source.found.named, Room()
+        )
         try:
             content = kinds.content_of(member, self._corpus.reading.settings, Notes())
         except InputError:

@@ -19,7 +19,7 @@ from oocw2v.corpus.merging import Merger
 from oocw2v.errors import Error, InputError, NotFoundError, SettingsError
 from oocw2v.formats.reading import FORMATS, Row, VectorFile
 from oocw2v.options import Resources, Settings, checked
-from oocw2v.sources import containers
+from oocw2v.sources import containers, opening
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.notes import Notes
 from oocw2v.sources.rules import LONGEST_TOKEN
@@ -47,7 +47,7 @@ def import_vectors(
     if format not in (None, *FORMATS):
         raise SettingsError(f"--format takes {', '.join(FORMATS)}, not {format!r}")
     tokenizer = tokenizer and checked("tokenizer", tokenizer)
-    with containers.open_binary(str(path)) as raw, store.writer(create=True):
+    with opening.open_binary(str(path)) as raw, store.writer(create=True):
         if not overwrite and (store.generations() or store.checkpoint()):
             raise SettingsError(
                 f"{store.path} holds a model; choose another directory, or --overwrite"

@@ -10,48 +10,59 @@ import shutil
 import sys
 import tarfile
 import tempfile
-import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
-from oocw2v.errors import Error, InputError, NotFoundError
+from oocw2v.errors import Error, InputError
+from oocw2v.sources import limits
+from oocw2v.sources.finding import is_hidden
+from oocw2v.sources.limits import Room
 from oocw2v.sources.notes import Notes
 
 if sys.version_info >= (3, 14):
+    import zipfile
+
     from compression import zstd
+    from compression._common._streams import DecompressReader
 else:
+    from _compression import DecompressReader
+
     from backports import zstd
+    from backports.zstd import zipfile  # unlike the older one, it unpacks a little at a time
 
 HEAD = 1 << 16
-DEEPEST = 8
-_DECOMPRESSORS: dict[bytes, Any] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
+_DAMAGE = (EOFError, OSError, ValueError, lzma.LZMAError, zlib.error, zstd.ZstdError)
+_ZIP, _TAR = rb"PK\x03\x04|PK\x05\x06", rb"(?s:.{257})ustar(\x00|  \x00)"
+_COMPRESSIONS: dict[bytes, limits.Opener] = {
+    rb"\x1f\x8b": lambda file, _: gzip.open(file),  # noqa: SIM115
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": lambda file, _: bz2.open(file),  # noqa: SIM115
+    rb"\xfd7zXZ\x00": lambda file, window: io.BufferedReader(
+        DecompressReader(file, lzma.LZMADecompressor, memlimit=window + (1 << 20))
+    ),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda file, window: zstd.open(
+        file, options={zstd.DecompressionParameter.window_log_max: window.bit_length() - 1}
+    ),
 }
-_PACKED = re.compile(
-    b"|".join([*_DECOMPRESSORS, rb"PK\x03\x04|PK\x05\x06|.{257}ustar(\x00|  \x00)"]), re.S
-)
-_DAMAGE = (
-    EOFError,
-    OSError,
-    lzma.LZMAError,
-    zlib.error,
-    zstd.ZstdError,
-    zipfile.BadZipFile,
-    tarfile.TarError,
-)
-_OFFICE_MEMBERS = {"[Content_Types].xml", "mimetype"}
+is_packed = re.compile(b"|".join([*_COMPRESSIONS, _ZIP, _TAR])).match
+
+
+class Member(NamedTuple):
+    """One file, on its own or out of an archive."""
+
+    name: str
+    head: bytes  # the first bytes, which `file` will still give
+    file: IO[bytes]
+    inner: bool  # in a folder or an archive, so the user did not choose it by name
+    room: Room
 
 
 class _Rejoined(io.RawIOBase):
     """A stream with its first bytes put back. Damage that shows while reading gets its name."""
 
-    def __init__(self, name: str, head: bytes, rest: IO[bytes]) -> None:
-        self._name, self._head, self._rest = name, head, rest
+    def __init__(self, name: str, head: bytes, rest: IO[bytes], room: Room) -> None:
+        self._name, self._head, self._rest, self._room = name, head, rest, room
+        self._given = 0
 
     def readable(self) -> bool:
         return True
@@ -61,15 +72,9 @@ class _Rejoined(io.RawIOBase):
         with _naming_damage(self._name):
             data = data or self._rest.read(len(buffer))
         buffer[: len(data)] = data
+        self._given += len(data)
+        self._room.check_window(self._name, self._given)
         return len(data)
-
-
-class Member(NamedTuple):
-    name: str
-    head: bytes  # the first bytes, which `file` will still give
-    file: IO[bytes]
-    inner: bool  # in a folder or an archive, so the user did not choose it by name
-    seekable: IO[bytes] | None = None  # the file itself, if it is not packed and can seek
 
 
 @contextlib.contextmanager
@@ -78,92 +83,74 @@ def _naming_damage(name: str) -> Iterator[None]:
         yield
     except Error:
         raise
-    except _DAMAGE as error:
-        raise InputError(
-            f"{name} is cut short or damaged ({error}); fetch or copy it again"
-        ) from None
-
-
-def open_binary(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
-    try:
-        return contextlib.nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")
-    except OSError as error:
-        kind = NotFoundError if isinstance(error, FileNotFoundError) else InputError
-        raise kind(f"cannot read {path}: {error.strerror}; check the path") from None
-
-
-def is_packed(head: bytes) -> bool:
-    return bool(_PACKED.match(head))
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    except (*_DAMAGE, zipfile.BadZipFile, tarfile.TarError) as error:
+        raise limits.damaged(name, error) from None
+    except RuntimeError:
+        raise InputError(f"{name} is encrypted or oddly compressed; unzip it first") from None
 
 
 def members(
-    name: str, raw: IO[bytes], notes: Notes, depth: int = 0, inner: bool = False
+    name: str, raw: IO[bytes], notes: Notes, room: Room = limits.ANY, inner: bool = False
 ) -> Iterator[Member]:
     """The plain files in `raw`. Each must be read before the next is asked for."""
-    if depth > DEEPEST:
-        raise InputError(f"{name} is packed more than {DEEPEST} layers deep; unpack it first")
     with _naming_damage(name):
-        head = raw.read(HEAD)
-        seekable = raw if not depth and raw.seekable() else None
-        whole = Member(name, head, io.BufferedReader(_Rejoined(name, head, raw)), inner, seekable)
+        head, file = raw.read(HEAD), raw
+        if not room.depth and raw.seekable():
+            raw.seek(-len(head), io.SEEK_CUR)
+        else:
+            file = io.BufferedReader(_Rejoined(name, head, raw, room))
+        whole = Member(name, head, file, inner, room)
         if not is_packed(head):
             yield whole
-        elif opener := next(
-            (o for magic, o in _DECOMPRESSORS.items() if re.match(magic, head)), None
-        ):
-            yield from members(name, opener(whole.file), notes, depth + 1, inner)
-        elif head.startswith(b"PK") and head[257:262] != b"ustar":
-            yield from _zipped(whole, notes, depth)
+        elif re.match(_TAR, head):
+            yield from _tarred(whole, notes)
+        elif re.match(_ZIP, head):
+            yield from _zipped(whole, notes)
         else:
-            yield from _tarred(whole, notes, depth)
-
-
-def _wanted(archive: str, path: str, notes: Notes) -> bool:
-    hidden = any(is_hidden(part) for part in PurePosixPath(path).parts if part != "..")
-    notes.add("hidden files in archives skipped", f"{archive}/{path}", hidden)
-    return not hidden
+            opener = next(each for magic, each in _COMPRESSIONS.items() if re.match(magic, head))
+            window = limits.window_of(head, opener)
+            unpacked = opener(file, max(window, room.free))
+            yield from members(name, unpacked, notes, room.inside(name, window), inner)
 
 
 @contextlib.contextmanager
 def seekable(member: Member) -> Iterator[IO[bytes]]:
     """For formats whose directory is at their end."""
-    if member.seekable:
-        yield member.seekable
+    if member.file.seekable():
+        yield member.file
         return
     with tempfile.TemporaryFile() as copy:
         shutil.copyfileobj(member.file, copy)
         yield copy
 
 
-def _zipped(whole: Member, notes: Notes, depth: int) -> Iterator[Member]:
+def _wanted(archive: str, path: str, notes: Notes) -> bool:
+    hidden = any(is_hidden(part) for part in path.split("/") if part not in (".", ".."))
+    notes.add("hidden files in archives skipped", f"{archive}/{path}", hidden)
+    return not hidden
+
+
+def _zipped(whole: Member, notes: Notes) -> Iterator[Member]:
     with seekable(whole) as file, zipfile.ZipFile(file) as archive:
-        if _OFFICE_MEMBERS & set(archive.namelist()):
+        if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):  # an office document
             yield whole
             return
         for entry in sorted(archive.infolist(), key=lambda each: each.filename.split("/")):
-            if not entry.is_dir() and _wanted(whole.name, entry.filename, notes):
+            if not entry.filename.endswith("/") and _wanted(whole.name, entry.filename, notes):
                 name = f"{whole.name}/{entry.filename}"
-                try:
-                    opened = archive.open(entry)
-                except (RuntimeError, NotImplementedError):
-                    raise InputError(
-                        f"{name} is encrypted or oddly compressed; unzip it first"
-                    ) from None
-                with opened:
-                    yield from members(name, opened, notes, depth + 1, True)
+                with archive.open(entry) as opened:
+                    window = limits.window_in_zip(entry.compress_type, file)
+                    yield from members(name, opened, notes, whole.room.inside(name, window), True)
 
 
-def _tarred(whole: Member, notes: Notes, depth: int) -> Iterator[Member]:
+def _tarred(whole: Member, notes: Notes) -> Iterator[Member]:
     with tarfile.open(fileobj=whole.file, mode="r|") as archive:
         while entry := archive.next():
             vars(archive)["members"].clear()  # tarfile would keep an entry for every file
             wanted = entry.isfile() and _wanted(whole.name, entry.name, notes)
             if wanted and (opened := archive.extractfile(entry)):
-                yield from members(f"{whole.name}/{entry.name}", opened, notes, depth + 1, True)
+                name = f"{whole.name}/{entry.name}"
+                yield from members(name, opened, notes, whole.room.inside(name, 0), True)
         # tarfile takes a cut between two files for the end, which is truly two blocks of zeros.
         if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("the archive has no end mark")

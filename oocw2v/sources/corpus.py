@@ -12,7 +12,7 @@ import xxhash
 from oocw2v.base.draws import key_for
 from oocw2v.errors import InputTypeError, NotFoundError, SettingsError
 from oocw2v.options import CUSTOM, Settings
-from oocw2v.sources import containers, decoding, documents, finding, iterables, kinds
+from oocw2v.sources import containers, decoding, documents, finding, iterables, kinds, opening
 from oocw2v.sources.containers import Member
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.kinds import Content
@@ -115,12 +115,12 @@ class File:
             )
 
     def records(self, notes: Notes) -> Iterator[Record]:
-        with containers.open_binary(self.found.path) as raw:
+        with opening.open_binary(self.found.path) as raw:
             for member, content in self._contents(raw, notes):
                 yield from self._reading.records(member, content)
 
     def pieces(self) -> Iterator[Piece]:
-        with containers.open_binary(self.found.path) as raw:
+        with opening.open_binary(self.found.path) as raw:
             yield from self.pieces_from(raw)
 
     def pieces_from(self, raw: IO[bytes]) -> Iterator[Piece]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from oocw2v.errors import InputError
-from oocw2v.sources import containers, rules, sniffing
+from oocw2v.sources import containers, opening, rules, sniffing
 from oocw2v.sources.containers import Member
 from oocw2v.sources.notes import Notes, Unsuitable
 
@@ -127,7 +127,7 @@ def lines_of(blocks: Iterable[bytes]) -> Iterator[bytes | None]:
 
 def short_lines(path: str) -> Iterator[tuple[int, str]]:
     """The numbered lines that are not blank, of a list of keys or of questions."""
-    with containers.open_binary(path) as raw:
+    with opening.open_binary(path) as raw:
         for member in containers.members(path, raw, Notes()):
             blocks = decoded(member, encoding_of(member, None), Notes())
             for number, line in enumerate(lines_of(blocks), 1):

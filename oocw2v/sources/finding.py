@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oocw2v.errors import InputError, NotFoundError
-from oocw2v.sources.containers import is_hidden
 from oocw2v.sources.notes import Notes
 
 
 class Found(NamedTuple):
     path: str
     named: bool  # by the user, rather than met in a folder or matched by a pattern
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder of this name is the system's, rather than the user's."""
+    return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
 def find(paths: list[str], notes: Notes) -> Iterator[Found]:

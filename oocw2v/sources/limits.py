@@ -1,0 +1,76 @@
+"""What keeps reading inside the budget, whatever a file holds."""
+
+import contextlib
+import io
+import zipfile
+from collections.abc import Callable
+from typing import IO, Any, NamedTuple
+
+from oocw2v.base.units import MIB
+from oocw2v.errors import InputError
+
+DEEPEST = 8  # layers of packing
+SHARE = 4  # decompressors' windows and a Parquet page may take a quarter of the budget
+USUAL_WINDOW = 8 * MIB  # what compressors use unless told otherwise; the runtime's share has it
+LARGEST_WINDOW = 2048 * MIB
+
+Opener = Callable[[Any, int], Any]  # given a compressed file, and the largest window to allow
+
+
+class Room(NamedTuple):
+    """The memory for unpacking, as it stands inside some layers of packing."""
+
+    budget: int = SHARE * LARGEST_WINDOW
+    depth: int = 0
+    held: int = 0  # by the windows of the outer layers
+    window: int = 0  # of the innermost layer
+
+    @property
+    def free(self) -> int:
+        """The largest window that one more layer may fill."""
+        left = self.budget // SHARE - self.held - self.window
+        return min(max(left, USUAL_WINDOW), LARGEST_WINDOW)
+
+    def inside(self, name: str, window: int) -> "Room":
+        """The room in one more layer, whose decompressor has this window."""
+        if self.depth == DEEPEST:
+            raise InputError(f"{name} is packed more than {DEEPEST} layers deep; unpack it first")
+        counted = window if window > USUAL_WINDOW else 0
+        return Room(self.budget, self.depth + 1, self.held + self.window, counted)
+
+    def check_window(self, name: str, unpacked: int) -> None:
+        """A window takes memory only as it fills, so a small file may declare any size."""
+        if self.window and SHARE * (self.held + min(self.window, unpacked)) > self.budget:
+            raise InputError(
+                f"{name} was compressed with a window of {self.window // MIB:,} MiB, which needs "
+                f"--memory {SHARE * (self.held + self.window) // MIB}M; "
+                "allow that, or unpack the file first"
+            )
+
+
+ANY = Room()  # for a caller that has no budget
+
+
+def window_of(head: bytes, opener: Opener) -> int:
+    """The least window with which the library accepts a compressed file; 0 if it is damaged."""
+    window = USUAL_WINDOW
+    while window <= LARGEST_WINDOW:
+        with contextlib.suppress(Exception):
+            with contextlib.suppress(EOFError):
+                opener(io.BytesIO(head), window).read(1)
+            return window
+        window *= 2
+    return 0
+
+
+def window_in_zip(method: int, file: IO[bytes]) -> int:
+    """`file` stands at a member's first byte, where LZMA states its window."""
+    return int.from_bytes(file.read(9)[5:], "little") if method == zipfile.ZIP_LZMA else 0
+
+
+def damaged(name: str, error: Exception) -> InputError:
+    """A library's refusal in our words. A later part of a file may ask for a larger window."""
+    if "memory" in str(error).lower():
+        return InputError(f"{name} needs a larger --memory to unpack ({error}); or unpack it first")
+    reason = " ".join(str(error).split())
+    return InputError(f"{name} is cut short or damaged ({reason}); fetch or copy it again")
