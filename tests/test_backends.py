@@ -5,16 +5,59 @@ import sys
 import numpy as np
 import pytest
 
+import objective
 from oocw2v import backend, conformance
 from oocw2v_numba import NumbaBackend
-from oocw2v_numpy import cells
-from oocw2v_numpy.windows import loss_and_gradients, windows
+from oocw2v_numpy import NumpyBackend, cells
+from oocw2v_numpy.windows import loss_and_gradients, train_windows, windows
+
+CHECKS = conformance.checks(NumbaBackend.methods)
 
 
-@pytest.mark.parametrize("name", ["numba", "numpy"])
-@pytest.mark.parametrize("check", conformance.checks(NumbaBackend.methods), ids=str)
-def test_conformance(name, check):
-    check(backend.load(name, check.example.method))
+def checks_that(*runs):
+    chosen = [check for check in CHECKS if check.run in runs]
+    return pytest.mark.parametrize("check", chosen, ids=str)
+
+
+@pytest.mark.parametrize("check", CHECKS, ids=str)
+def test_conformance(check):
+    check(backend.load("numba", check.example.method))
+
+
+@checks_that(conformance.matches_the_reference)
+def test_the_reference_takes_the_steps_of_the_objective(check):
+    """The conformance checks would compare the reference with itself."""
+    task, before, page = check.example.make()
+    # In float64 the two agree to the last step, with no allowance for rounding.
+    tables = {name: values.astype(np.float64) for name, values in before.items()}
+    expected = {name: values.copy() for name, values in tables.items()}
+    if task.method == "glove":
+        tally = cells.train_cells(tables["glove"], page)
+    else:
+        tally = train_windows(task, tables, page)
+    right = objective.train(task, expected, page)
+    assert (tally.dropped, tally.examples) == (right.dropped, right.examples)
+    assert tally.loss == pytest.approx(right.loss, rel=1e-9) and right.examples > 20
+    for name, start in before.items():
+        assert (expected[name] != start).any()
+        np.testing.assert_allclose(tables[name] - start, expected[name] - start, 1e-6, 1e-12)
+
+
+@checks_that(conformance.learns)
+def test_the_reference_learns_as_the_objective_says(check):
+    task, before, page = check.example.make()
+    expected = {name: values.astype(np.float64) for name, values in before.items()}
+    losses = [objective.train(task, expected, page).loss for _ in range(3)]
+    tables, tallies = conformance.trained(NumpyBackend(), check.example, 3)
+    assert [tally.loss for tally in tallies] == pytest.approx(losses, rel=1e-4)
+    assert losses[-1] < losses[0]
+    for name, values in tables.items():
+        np.testing.assert_allclose(values, expected[name], rtol=1e-4, atol=1e-4)
+
+
+@checks_that(conformance.moves_rows_while_training)
+def test_the_reference_moves_rows_while_training(check):
+    check(backend.load("numpy", check.example.method))
 
 
 def test_the_kernel_for_narrow_vectors_conforms():

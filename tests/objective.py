@@ -1,0 +1,110 @@
+"""What a page should do to the tables, stated apart from every back end.
+
+A loss is written as a function of an example's scores, and its slope is never derived by hand.
+"""
+
+import numpy as np
+
+from oocw2v.backend import GROUP, Tally, draw
+
+
+def uniform(key, positions):
+    return draw(int(key), np.asarray(positions, np.int64)) / 2**32
+
+
+def examples_in(task, page, block):
+    """For each centre that subsampling spares: its contexts, its output slot and its negatives."""
+    tokens, key, pool = page.contexts[block], page.keys[block], page.pools[block // page.stripe]
+    length, positions = len(tokens), np.arange(len(tokens))
+    chances = np.ones(task.shapes["input"][0])
+    chances[: len(page.keep)] = page.keep
+    # A block's draws decide, in turn: who survives, how far each one sees, and the negatives.
+    spared = (tokens >= 0) & (np.floor(uniform(key, positions) * 2**24) < chances[tokens] * 2**24)
+    reaches = np.floor(uniform(key, length + positions) * task.window) + 1
+    picks = uniform(key, 2 * length + np.arange(length * task.negative))
+    noise = pool[(picks * len(pool)).astype(int)].reshape(length, task.negative)
+
+    centres_seen = 0
+    for sentence in np.split(positions, np.flatnonzero(tokens < 0)):
+        words = sentence[spared[sentence]]
+        for place, position in enumerate(words):
+            if page.margin <= position < length - page.margin:
+                distances = np.abs(np.arange(len(words)) - place)
+                near = words[(distances > 0) & (distances <= reaches[position])]
+                centre, negatives = page.centres[block, position], noise[centres_seen // GROUP]
+                yield tokens[near], centre, negatives[negatives != centre]
+                centres_seen += 1
+
+
+def may_move(page, name, tables):
+    flags, frozen = np.ones(len(tables[name]), bool), page.frozen.get(name, [])
+    flags[: len(frozen)] = np.logical_not(frozen)
+    return flags
+
+
+def with_slopes(loss_of, scores, *constants):
+    """The losses and their derivatives, by a complex step, which is exact to rounding."""
+    losses = loss_of(scores + 1e-30j, *constants)
+    return losses.real, losses.imag / 1e-30
+
+
+def negative_sampling(scores):
+    """Mikolov et al. 2013: the true word, which is first, should score high, and noise low."""
+    chances = 1 / (1 + np.exp(-scores))
+    return -np.log(np.append(chances[0], 1 - chances[1:]))
+
+
+def weighted_squares(score, log_count, weight):
+    """Pennington et al. 2014, halved as in their program."""
+    return weight * (score - log_count) ** 2 / 2
+
+
+def train_windows(task, tables, page):
+    inputs, outputs = tables["input"], tables["output"]
+    free_inputs, free_outputs = (may_move(page, name, tables) for name in ("input", "output"))
+    losses, centres = [], 0
+    for block, rate in enumerate(page.rates.astype(float)):
+        for contexts, centre, negatives in examples_in(task, page, block):
+            centres += 1
+            if not len(contexts):
+                continue
+            slots = np.append(centre, negatives)
+            for bag in [contexts] if task.method == "cbow" else contexts.reshape(-1, 1):
+                mean = inputs[bag].mean(axis=0)
+                terms, slopes = with_slopes(negative_sampling, outputs[slots] @ mean)
+                # As in word2vec.c, each word of a bag takes the whole gradient of their mean.
+                by_input, by_output = slopes @ outputs[slots], np.outer(slopes, mean)
+                np.subtract.at(inputs, bag, rate * by_input * free_inputs[bag, None])
+                np.subtract.at(outputs, slots, rate * by_output * free_outputs[slots, None])
+                losses.append(terms.sum())
+    offered = page.contexts[:, page.margin : -page.margin] >= 0
+    return Tally(int(offered.sum()) - centres, len(losses), sum(losses))
+
+
+def train_cells(tables, page):
+    """AdaGrad, with one sum for a bias and its vector."""
+    table, free = tables["glove"], may_move(page, "glove", tables)
+    as_word, as_context, total = table[:, 0::2], table[:, 1::2], 0.0
+    rates = np.repeat(page.rates.astype(float), page.stripe)
+    for (one, other), (log_count, weight), rate in zip(
+        page.pairs.tolist(), page.goals.tolist(), rates, strict=False
+    ):
+        directions = {(one, other), (other, one)}  # a diagonal cell's two examples share one step
+        for word, context in directions:
+            rows = as_word[word], as_context[context]  # each is an AdaGrad sum, a bias and a vector
+            score = rows[0][2:] @ rows[1][2:] + rows[0][1] + rows[1][1]
+            loss, slope = with_slopes(weighted_squares, score, log_count, weight)
+            gradients = [slope * np.append(1, partner[2:]) for partner in reversed(rows)]
+            total += 2 * loss / len(directions)
+            for slot, row, gradient in zip((word, context), rows, gradients, strict=True):
+                if free[slot]:
+                    row[0] += gradient @ gradient / len(gradient)
+                    row[1:] -= rate * gradient / row[0] ** 0.5
+    return Tally(0, 2 * len(page.pairs), total)
+
+
+def train(task, tables, page):
+    """Change the tables as one pass over the page should, and return its tally."""
+    if task.method == "glove":
+        return train_cells(tables, page)
+    return train_windows(task, tables, page)
