@@ -2,9 +2,9 @@
 
 from oocw2v.base import moved
 from oocw2v.errors import Error, Stopped
-from oocw2v.model import Model, open, train
+from oocw2v.model import Model, load_vectors, open, plan, resume, train
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Model", "Stopped", "open", "train"]
+__all__ = ["Error", "Model", "Stopped", "load_vectors", "open", "plan", "resume", "train"]
 
 moved.redirect()

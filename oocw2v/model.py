@@ -1,54 +1,89 @@
-"""The public `Model`. It composes what lies below and holds no algorithm."""
+"""The public `Model`, and the functions that make one. They only compose what lies below."""
 
+import contextlib
+import copy
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-from oocw2v.base.arrays import Floats, unit
-from oocw2v.base.budget import LEAST_TO_READ, Budget
+from oocw2v.base.budget import LEAST_TO_READ, LEAST_TO_TRAIN, Budget
+from oocw2v.base.progress import for_user
 from oocw2v.batches.iterating import Batches
-from oocw2v.errors import InputError, InputTypeError, StoreError
-from oocw2v.formats import exporting
-from oocw2v.options import checked
-from oocw2v.query import evaluation, lookup, search
+from oocw2v.errors import InputTypeError, StoreError
+from oocw2v.options import (
+    PlanOptions,
+    Reading,
+    ResourceOptions,
+    RunOptions,
+    Sampling,
+    Settings,
+    checked,
+    listing,
+    refuse_unknown,
+)
+from oocw2v.query import drift, evaluation
+from oocw2v.query.search import Searcher
+from oocw2v.report.page import write_report
 from oocw2v.runs import starting
+from oocw2v.store import status, upkeep
 from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control
 from oocw2v.store.snapshot import Snapshot
-
-PathLike = str | os.PathLike[str]
-Term = str | NDArray[Any]  # a key, or a vector
+from oocw2v.vectors import PathLike, Vectors
 
 
-class Model:
+class StoredSettings(dict[str, Any]):
+    """A copy of a model's settings, to read as `settings["dim"]` or as `settings.dim`."""
+
+    def __missing__(self, name: str) -> Any:
+        return Settings.DEFAULTS[name]  # a newer setting is stored only where it is used
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Settings.DEFAULTS:
+            raise AttributeError(f"there is no setting {name!r}")
+        return self[name]
+
+
+class Model(Vectors):
     """Vectors on disk, by key or by row. It shows the generation that it was opened at.
 
     Threads may share it, and it may be forked or pickled into worker processes.
     """
 
-    def __init__(self, path: PathLike, *, memory: str | int | None = None) -> None:
+    def __init__(
+        self, path: PathLike, *, memory: str | int | None = None, lazy: bool = False
+    ) -> None:
+        """The same as `oocw2v.open`."""
         self._memory, self._store = memory, Store(path)
         self._budget = Budget(memory)
         self._budget.require(LEAST_TO_READ, "to read a model")
-        self._show(Snapshot(self._store))
+        self._shown: Searcher | None = None
+        self._closed = False
+        if not lazy:
+            self.reload()
 
     def _show(self, snapshot: Snapshot) -> None:
-        self._snapshot: Snapshot | None = snapshot
-        self._searcher = search.Searcher(snapshot.vectors, self._budget.total // 8)
+        # The one shown before is not closed: a thread or a feed may still be reading it.
+        self._shown = Searcher(snapshot, self._budget.total // 8)
+        self._closed = False
 
     @property
-    def _open(self) -> Snapshot:
-        if self._snapshot is None:
+    def _searcher(self) -> Searcher:
+        if self._closed:
             raise StoreError(f"{self._store.path} has been closed; open it again")
-        return self._snapshot
+        return self._shown or self.reload()._searcher
+
+    def reload(self) -> "Model":
+        """Show the present generation, which another process may have made since opening."""
+        self._show(Snapshot(self._store))
+        return self
 
     def close(self) -> None:
-        snapshot, self._snapshot = self._snapshot, None
-        if snapshot:
-            snapshot.close()
+        """Let go of the model's files. The end of a `with` block does this."""
+        shown, self._shown, self._closed = self._shown, None, True
+        if shown:
+            shown.model.close()
 
     def __enter__(self) -> "Model":
         return self
@@ -65,105 +100,36 @@ class Model:
         self._show(snapshot)
 
     def __repr__(self) -> str:
-        size = f"{len(self):,} keys, dim {self.dim}" if self._snapshot else "closed"
-        return f"<oocw2v.Model {str(self._store.path)!r}: {size}>"
+        if self._shown:
+            state = f"{len(self):,} keys, dim {self.dim}"
+        else:
+            state = "closed" if self._closed else "not read yet"
+        return f"<oocw2v.Model {str(self._store.path)!r}: {state}>"
 
     @property
-    def dim(self) -> int:
-        return self._open.vectors.width
+    def settings(self) -> StoredSettings:
+        """The settings of the first training, by name or by attribute."""
+        return StoredSettings(self._open.settings.stored())
 
-    def __len__(self) -> int:
-        return len(self._open.vectors)
-
-    def __iter__(self) -> Iterator[str]:
-        """The keys, in row order."""
-        for keys in self._open.vocabulary.batches():
-            yield from keys
-
-    def __contains__(self, key: object) -> bool:
-        return lookup.find(self._open, key) >= 0
-
-    def __getitem__(self, key: str) -> Floats:
-        return self.rows(self.index(key))
-
-    def index(self, key: str) -> int:
-        """The key's row, which no update changes."""
-        return lookup.row_of(self._open, key)
-
-    def key(self, row: int) -> str:
-        if np.ndim(row):
-            raise InputTypeError("key takes one row number")
-        return self._open.vocabulary.key(self._open.vectors.checked_rows(row).item())
-
-    def count(self, key: str) -> int:
-        """How often a key that has a vector was seen."""
-        row = self.index(key)
-        return int(self._open.vocabulary.counts.read(row, row + 1)[0])
-
-    def rows(self, rows: ArrayLike) -> Floats:
-        """Vectors by row number, in the shape of `rows` plus `(dim,)`."""
-        numbers = self._open.vectors.checked_rows(rows)
-        return self._open.vectors.gather(numbers.reshape(-1)).reshape(*numbers.shape, self.dim)
-
-    def lookup(self, keys: Iterable[str]) -> tuple[Floats, NDArray[np.bool_]]:
-        """The keys' vectors, zero for an unknown one, and which were found."""
-        if isinstance(keys, str):
-            raise InputTypeError(f"lookup takes a list of keys, as in model.lookup([{keys!r}])")
-        model = self._open
-        rows = np.fromiter((lookup.find(model, key) for key in keys), np.int64)
-        vectors = model.vectors.gather(np.maximum(rows, 0))
-        vectors[rows < 0] = 0
-        return vectors, rows >= 0
-
-    def similarity(self, first: str, second: str) -> float:
-        return float(unit(self[first]) @ unit(self[second]))
-
-    def most_similar(
-        self,
-        positive: Term | Sequence[Term] = (),
-        negative: Term | Sequence[Term] = (),
-        topn: int = 10,
-    ) -> list[tuple[str, float]]:
-        """(key, cosine) nearest the sum of the unit vectors, leaving out the keys asked about."""
-        return self._nearest([self._query(positive, negative)], topn)[0]
-
-    def most_similar_batch(
-        self, queries: Iterable[Term | Sequence[Term]], topn: int = 10
-    ) -> list[list[tuple[str, float]]]:
-        """`most_similar` for each of the queries, in one scan of the table."""
-        if isinstance(queries, str):
-            raise InputTypeError(f"most_similar_batch takes a list, as in [{queries!r}]")
-        return self._nearest([self._query(positive, ()) for positive in queries], topn)
-
-    def _query(self, positive: Any, negative: Any) -> tuple[Floats, list[int]]:
-        total, rows = np.zeros(self.dim, np.float32), []
-        terms = [(term, 1) for term in _terms(positive)] + [(term, -1) for term in _terms(negative)]
-        if not terms:
-            raise InputError("most_similar needs at least one key or vector")
-        for term, sign in terms:
-            if not isinstance(term, np.ndarray):
-                rows.append(self.index(term))
-                total += sign * unit(self.rows(rows[-1]))
-            elif term.shape == total.shape and np.isfinite(term).all():
-                total += sign * term  # as in gensim, a vector keeps its length
-            else:
-                raise InputError(f"a query vector is {self.dim} finite numbers, not {term.shape}")
-        return total, rows
-
-    def _nearest(
-        self, queries: list[tuple[Floats, list[int]]], topn: int
-    ) -> list[list[tuple[str, float]]]:
-        vocabulary, vectors = self._open.vocabulary, np.array([vector for vector, _ in queries])
-        found = self._searcher.nearest(
-            vectors, checked("topn", topn), [rows for _, rows in queries]
-        )
-        return [[(vocabulary.key(row), cosine) for row, cosine in best] for best in found]
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """Each run that made the model, oldest first. `losses` has a mean for each epoch."""
+        runs = [{"losses": [], **run} for run in self._open.generation["history"]]
+        for run in runs:
+            run.pop("curve", None)
+        return copy.deepcopy(runs)
 
     def evaluate(self, path: PathLike, *, limit: int = evaluation.LIMIT) -> dict[str, Any]:
         """Score a similarity or analogy file on the first `limit` rows, ignoring case."""
         limit = checked("limit", limit)
         return evaluation.evaluate(self._open, self._searcher, os.fspath(path), limit)
 
+    def report(self, out: PathLike) -> dict[str, Any]:
+        """Write one self-contained HTML page of plots. Returns its `path`."""
+        write_report(self._open, Path(out).expanduser())
+        return {"path": os.fspath(out)}
+
+    @listing(Sampling, defaults=False)
     def pairs(
         self,
         corpus: Any,
@@ -172,12 +138,11 @@ class Model:
         shuffle: int = 1 << 18,
         shrink_windows: bool = True,
         prefetch: int = 0,
-        **options: Any,
+        **options: Unpack[Sampling],
     ) -> Batches:
         """Batches of (centres, contexts, negatives) as int64 rows, sampled as in training.
 
-        `shuffle` is the pairs that the shuffle buffer holds. `options` override the model's
-        window, negative, sample, ns_exponent, seed, and those that say how to read a corpus.
+        `shuffle` is the pairs that the shuffle buffer holds. The options default to the model's.
         """
         from oocw2v.batches import passes  # brings in the compiler
 
@@ -186,6 +151,7 @@ class Model:
         one_pass = passes.Pairs(text, *sizes, shrink_windows)
         return Batches(one_pass, checked("prefetch", prefetch), repeatable=text.repeatable)
 
+    @listing(Reading, defaults=False)
     def sequences(
         self,
         corpus: Any,
@@ -197,13 +163,13 @@ class Model:
         shuffle: int = 0,
         bucket: bool = False,
         prefetch: int = 0,
-        **options: Any,
+        **options: Unpack[Reading],
     ) -> Batches:
         """Batches of (vectors, lengths), and labels if given, padded with zeros to the longest.
 
         Unknown keys are left out, or with `unknown="zero"` become zeros. `shuffle` is the texts
-        that the shuffle buffer holds, and `bucket` puts those of like length together. `options`
-        are seed and those that say how to read a corpus.
+        that the shuffle buffer holds, and `bucket` puts those of like length together. The
+        options default to the model's.
         """
         from oocw2v.batches import passes
 
@@ -219,64 +185,123 @@ class Model:
         )
         return Batches(one_pass, checked("prefetch", prefetch), repeatable=text.repeatable)
 
-    def export(
-        self,
-        path: PathLike,
-        format: str | None = None,
-        *,
-        limit: int | None = None,
-        keys: Iterable[str] | None = None,
-        dtype: str = "float32",
-        escape: bool = False,
-    ) -> list[str]:
-        """Write the vectors, or those of `keys` in that order. Returns the missing keys."""
-        if isinstance(keys, str):
-            raise InputTypeError(f"keys takes a list, as in keys=[{keys!r}]")
-        model, missing = self._open, list[str]()
-        rows = None if keys is None else lookup.distinct_rows(model, keys, missing)
-        limit = limit if limit is None else checked("limit", limit)
-        exporting.export(
-            model,
-            Path(path).expanduser(),
-            format,
-            rows,
-            limit,
-            getattr(dtype, "__name__", str(dtype)),
-            escape,
-        )
-        return missing
+    @listing(RunOptions, defaults=False)
+    def update(self, corpus: Any, **options: Unpack[RunOptions]) -> "Model":
+        """Grow the vocabulary and train on new data; this object then shows the result.
 
-    def update(self, corpus: Any, **options: Any) -> "Model":
-        """Grow the vocabulary and train on new data; this object then shows the result."""
-        with starting.job(self._store, {"memory": self._memory} | options) as job:
+        The settings default to the model's own.
+        """
+        with starting.job(self._store, {"memory": self._memory, **options}) as job:
             job.update(corpus, options)
-        self._show(Snapshot(self._store))
-        return self
+        return self.reload()
+
+    # The rest are about the directory as it is now, whichever generation this object shows.
+
+    def info(self) -> dict[str, Any]:
+        """The settings, size, state and history, of a finished model or an unfinished one."""
+        return status.describe(self._store)
+
+    def verify(self) -> dict[str, Any]:
+        """Check every file against its checksum. Damage is an error that names the file."""
+        return {"whole": True, "generations": upkeep.verify(self._store)}
+
+    def diff(self, top: int = 10) -> dict[str, Any]:
+        """The `top` keys that the last update added, and those that it moved most."""
+        with Snapshot(self._store) as now, Snapshot(self._store, 1) as before:
+            return drift.difference(now, before, checked("top", top))
+
+    def rollback(self) -> dict[str, Any]:
+        """Return to the generation before the last update, and show it. Returns its `info`."""
+        upkeep.rollback(self._store)
+        if self._shown:
+            self.reload()
+        return self.info()
+
+    def clean(self, *, unfinished: bool = False) -> dict[str, Any]:
+        """Drop the previous generation and any leftovers, or else the `unfinished` run."""
+        dropped, freed = upkeep.clean(self._store, unfinished=unfinished)
+        return {"dropped": dropped, "freed_bytes": freed}
 
 
 def _buffer(shuffle: int, usual: int) -> int:
-    return usual * shuffle if isinstance(shuffle, bool) else int(checked("shuffle", shuffle))
+    if isinstance(shuffle, bool):
+        return usual if shuffle else 0
+    return int(checked("shuffle", shuffle))
 
 
-def _terms(given: Any) -> list[Any]:
-    if given is None:
-        return []
-    single = not isinstance(given, Iterable) or isinstance(given, str | bytes)
-    vector = isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind == "f"
-    return [given] if single or vector else list(given)
+def open(path: PathLike, *, memory: str | int | None = None, lazy: bool = False) -> Model:
+    """Open a model, reading none of its vectors yet.
+
+    With `lazy`, nothing at all is read until it is needed, so that `info`, `verify`, `rollback`
+    and `clean` can reach a model that is damaged or unfinished.
+    """
+    return Model(path, memory=memory, lazy=lazy)
 
 
-def open(path: PathLike, *, memory: str | int | None = None) -> Model:
-    """Open a model, reading none of its vectors yet."""
-    return Model(path, memory=memory)
-
-
-def train(path: PathLike, corpus: Any, *, overwrite: bool = False, **options: Any) -> Model:
+@listing(RunOptions, defaults=True)
+def train(
+    path: PathLike, corpus: Any, *, overwrite: bool = False, **options: Unpack[RunOptions]
+) -> Model:
     """Train a model in the directory `path`, or carry on with that same run.
 
-    `corpus` is a path, a list of paths or an iterable of token lists. The options are those of
-    `oocw2v train`, with underscores, and `progress=True` shows progress on standard error.
+    `corpus` is a path, a list of paths or an iterable of token lists. A model of other data or
+    settings is replaced only with `overwrite`.
     """
     with starting.job(Store(path), options) as job:
         job.train(corpus, options, overwrite=overwrite)
     return Model(path, memory=options.get("memory"))
+
+
+@listing(ResourceOptions, defaults=True)
+def resume(model: PathLike | Model, **options: Unpack[ResourceOptions]) -> Model:
+    """Finish the unfinished run of a directory or of an open model, and return the model."""
+    refuse_unknown(options, ResourceOptions)
+    if not isinstance(model, Model):
+        model = Model(model, memory=options.get("memory"), lazy=True)
+    with starting.job(model._store, {"memory": model._memory, **options}) as job:
+        job.resume()
+    return model.reload()
+
+
+@listing(PlanOptions, defaults=True)
+def plan(corpus: Any, **options: Unpack[PlanOptions]) -> dict[str, Any]:
+    """Estimate the tokens, vocabulary, RAM, disk and time of a run, from a sample of its files."""
+    refuse_unknown(options, PlanOptions)
+    from oocw2v.estimate.forecast import forecast  # brings in the compiler
+    from oocw2v.sources.corpus import paths_of
+
+    if not paths_of(corpus):
+        raise InputTypeError("plan samples files, so it takes paths; write the texts to a file")
+    return forecast(corpus, options, whole_process=False)
+
+
+def load_vectors(
+    model: PathLike,
+    file: PathLike,
+    *,
+    format: str | None = None,
+    limit: int | None = None,
+    tokenizer: str | None = None,
+    overwrite: bool = False,
+    memory: str | int | None = None,
+    progress: bool = False,
+) -> Model:
+    """Make a model in the directory `model` from the first `limit` vectors of another program's.
+
+    `format` is txt, vec, bin or glove, and is detected by default. `tokenizer` is for look-ups
+    and later updates; by default it is the one that would write such keys.
+    """
+    Budget(memory).require(LEAST_TO_TRAIN, "to import")
+    from oocw2v.formats.importing import import_vectors  # brings in the compiler
+
+    with contextlib.closing(for_user(progress)) as shown:
+        import_vectors(
+            Store(model),
+            Path(file).expanduser(),
+            Control(shown),
+            format=format,
+            limit=None if limit is None else checked("limit", limit),
+            tokenizer=tokenizer,
+            overwrite=overwrite,
+        )
+    return Model(model, memory=memory)

@@ -33,7 +33,8 @@ def test_look_ups(topical):
     assert found.tolist() == [True, False, False] and not vectors[1:].any()
     assert topical.rows([]).shape == (0, 8) and topical.lookup([])[0].shape == (0, 8)
     for call, kind, words in (
-        (lambda: topical[17], TypeError, "rows"),
+        (lambda: topical[17], KeyError, "rows"),
+        (lambda: topical[1.5], TypeError, "string or an integer"),
         (lambda: topical["t2_33"], KeyError, "never seen. Did you mean 't2_3'"),
         (lambda: topical.rows([48]), IndexError, "0 to 47"),
         (lambda: topical.rows(["t2_3"]), TypeError, "lookup"),
@@ -41,6 +42,50 @@ def test_look_ups(topical):
         with pytest.raises(kind, match=words) as raised:
             call()
         assert isinstance(raised.value, oocw2v.Error)
+
+
+def test_integers_and_lists_are_keys(tmp_path):
+    model = oocw2v.train(tmp_path / "m", [[17, 0, "oak"], [17, -3]] * 20, **QUICK)
+    rows = [model.index(key) for key in ("17", "0", "-3")]
+    assert 17 in model and np.int16(0) in model and 1 not in model
+    for keys in ([17, "0", -3], np.array([17, 0, -3]), (17, 0, -3)):
+        assert model.index(keys).tolist() == rows
+        assert (model[keys] == model.rows(rows)).all()
+        assert (model.lookup(keys)[0] == model.rows(rows)).all()
+        assert model.most_similar(keys) == model.most_similar(["17", "0", "-3"])
+    assert (model[0] == model["0"]).all() and model.count(17) == 40
+    assert model.similarity(17, 0) == model.similarity("17", "0")
+    assert model.export(tmp_path / "v.txt", keys=[17, 5]) == ["5"]
+    with pytest.raises(KeyError, match="'elm'"):
+        model.index(["oak", "elm"])
+
+
+def test_a_batch_may_pass_over_unknown_keys(topical):
+    queries = ["t0_0", "oak", ["t1_1", "elm"]]
+    with pytest.raises(KeyError, match="'oak'"):
+        topical.most_similar_batch(queries)
+    first, second, third = topical.most_similar_batch(queries, unknown="skip")
+    assert second == []
+    assert dict(first) == pytest.approx(dict(topical.most_similar("t0_0")), abs=1e-5)
+    assert dict(third) == pytest.approx(dict(topical.most_similar("t1_1")), abs=1e-5)
+
+
+def test_nothing_is_near_zero(tmp_path):
+    (tmp_path / "v.txt").write_text("pad 0.0 0.0\noak 0.1 0.7\nelm 0.3 2.1\nfir 0.9 0.2\n")
+    model = oocw2v.load_vectors(tmp_path / "m", tmp_path / "v.txt")
+    for positive, negative, why in (
+        ("pad", (), "'pad' is zero"),
+        (np.zeros(2), (), "is zero"),
+        ("oak", "oak", "cancel"),
+        ("oak", "elm", "cancel"),
+        (["oak", "fir"], ["elm", "fir"], "cancel"),
+    ):
+        with pytest.raises(ValueError, match=why):
+            model.most_similar(positive, negative)
+    assert model.most_similar_batch(["pad"], unknown="skip") == [[]]
+    for scale in (1e-200, 1e100):
+        assert model.most_similar(scale * np.array([9, 2]))[0] == ("fir", pytest.approx(1))
+    assert "is zero" in cli("similar", tmp_path / "m", "pad", status=1).stderr
 
 
 def test_look_ups_cross_the_cached_pages_of_the_index(both):
@@ -63,10 +108,13 @@ def test_neighbours_equal_gensims(both):
     assert printed.split()[::2] == [key for key, _ in model.most_similar(["w9", "w40"], "w2", 3)]
 
 
-def test_ties_go_to_the_earlier_row_across_threads(both):
+def test_ties_go_to_the_earlier_row_across_threads(tmp_path, both):
     model = both[0]
+    (tmp_path / "v.txt").write_text("".join(f"k{n} 0.5 0.0 0.0 0.0\n" for n in range(700)))
+    with small():
+        alike = oocw2v.load_vectors(tmp_path / "m", tmp_path / "v.txt")
     with mock.patch("oocw2v.query.search.UNTHREADED_FLOATS", 100):
-        assert [key for key, _ in model.most_similar(np.zeros(8), topn=200)] == list(model)[:200]
+        assert [key for key, _ in alike.most_similar(np.ones(4), topn=200)] == list(alike)[:200]
         alone, batch = model.most_similar("w3"), model.most_similar_batch(["w3", "w4"])[0]
     assert dict(alone) == pytest.approx(dict(batch), abs=1e-5)
 

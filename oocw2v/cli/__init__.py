@@ -3,11 +3,11 @@
 import gc
 import os
 import sys
-from importlib import metadata
 from typing import Annotated
 
 import typer
 
+from oocw2v import __version__
 from oocw2v.cli import querying, running, upkeep
 from oocw2v.errors import Error, OptionError
 
@@ -27,7 +27,7 @@ for commands in (running, querying, upkeep):
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"oocw2v {metadata.version('oocw2v')}")
+        print(f"oocw2v {__version__}")
         raise typer.Exit
 
 

@@ -1,9 +1,8 @@
 """The commands that read a model."""
 
-import csv
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -11,14 +10,10 @@ import typer
 
 from oocw2v.cli import wording
 from oocw2v.cli.options import Json, Limit, Memory, ModelPath
-from oocw2v.errors import InputError
 from oocw2v.formats.exporting import WRITERS
 from oocw2v.model import Model
+from oocw2v.query import lookup
 from oocw2v.query.evaluation import LIMIT
-from oocw2v.report.page import write_report
-from oocw2v.sources import decoding
-from oocw2v.store.directory import Store
-from oocw2v.store.snapshot import Snapshot
 
 app = typer.Typer()
 _ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
@@ -32,19 +27,14 @@ def vocab(
 
     Example: oocw2v vocab news.model --limit 20
     """
-    with Model(model, memory=memory), Snapshot(Store(model)) as snapshot:
-        vocabulary, first = snapshot.vocabulary, 0
-        sys.stdout.write('{"counts": {' * as_json)
-        for keys in vocabulary.batches():
-            if not (keys := keys[: limit and limit - first]):
-                break
-            rows = zip(keys, vocabulary.counts.read(first, first + len(keys)).tolist(), strict=True)
-            if as_json:
-                sys.stdout.write(", " * (first > 0) + json.dumps(dict(rows))[1:-1])
-            else:
-                sys.stdout.write("".join(f"{key.translate(_ONE_LINE)}\t{n}\n" for key, n in rows))
-            first += len(keys)
-        sys.stdout.write("}}\n" * as_json)
+    with Model(model, memory=memory) as opened:
+        batches = lookup.counted_keys(opened._open, limit)
+        if as_json:
+            _print_json('{"counts": {', (json.dumps(counts)[1:-1] for counts in batches), "}}")
+            return
+        for counts in batches:
+            lines = (f"{key.translate(_ONE_LINE)}\t{count}\n" for key, count in counts.items())
+            sys.stdout.write("".join(lines))
 
 
 @app.command()
@@ -100,8 +90,7 @@ def export(
     Example: oocw2v export news.model vectors.bin
     """
     with Model(model, memory=memory) as opened:
-        wanted = _keys_in(keys, opened) if keys else None
-        missing = opened.export(out, format, limit=limit, keys=wanted, dtype=dtype, escape=escape)
+        missing = opened.export(out, format, limit=limit, keys=keys, dtype=dtype, escape=escape)
     if missing:
         shown = ", ".join(map(repr, missing[:10])) + ", ..." * (len(missing) > 10)
         print(
@@ -146,19 +135,15 @@ def report(
 
     Example: oocw2v report news.model news.html
     """
-    with Model(model, memory=memory), Snapshot(Store(model)) as snapshot:
-        write_report(snapshot, out)
+    with Model(model, memory=memory) as opened:
+        facts = opened.report(out)
     if as_json:
-        print(json.dumps({"path": str(out)}))
+        print(json.dumps(facts))
 
 
-def _keys_in(path: Path, model: Model) -> Iterator[str]:
-    """Each line as it is; or if that is no key, its first cell, as in the output of `vocab`."""
-    found = False
-    for _, line in decoding.short_lines(str(path)):
-        cell = next(csv.reader([line.strip().split("\t")[0]]), [""])[0].strip()
-        key = cell if line not in model and cell in model else line
-        found = found or key in model
-        yield key
-    if not found:
-        raise InputError(f"no line of {path} is a key of the model; give one key to a line")
+def _print_json(opening: str, items: Iterable[str], closing: str) -> None:
+    """For a list that may not fit in memory."""
+    sys.stdout.write(opening)
+    for number, item in enumerate(items):
+        sys.stdout.write(f", {item}" if number else item)
+    print(closing)

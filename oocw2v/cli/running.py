@@ -1,6 +1,5 @@
 """The commands that train."""
 
-import contextlib
 import json
 import signal
 import time
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from oocw2v.base import progress, system
-from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.cli import wording
 from oocw2v.cli.options import (
     CorpusPaths,
@@ -22,6 +20,7 @@ from oocw2v.cli.options import (
     taking,
 )
 from oocw2v.errors import Stopped
+from oocw2v.model import load_vectors
 from oocw2v.options import Hardware, Learning, ResourceOptions, Sampling, Updating
 from oocw2v.runs import starting
 from oocw2v.store.directory import Store
@@ -107,22 +106,18 @@ def import_(
 
     Example: oocw2v import wiki.model wiki.vec.gz --limit 500000
     """
-    Budget(memory).require(LEAST_TO_TRAIN, "to import")
-    from oocw2v.formats.importing import import_vectors  # brings in the compiler
-
-    store, control = Store(model), Control(progress.for_user(True))
-    with contextlib.closing(control.progress):
-        import_vectors(
-            store,
-            file,
-            control,
-            format=format,
-            limit=limit,
-            tokenizer=tokenizer,
-            overwrite=overwrite,
-        )
-    facts = describe(store)
-    control.progress.say(f"{model}: {facts['words']:,} words, dim {facts['dim']}")
+    with load_vectors(
+        model,
+        file,
+        format=format,
+        limit=limit,
+        tokenizer=tokenizer,
+        overwrite=overwrite,
+        memory=memory,
+        progress=True,
+    ) as made:
+        facts = made.info()
+    progress.for_user(True).say(f"{model}: {facts['words']:,} words, dim {facts['dim']}")
     if as_json:
         print(json.dumps(facts))
 

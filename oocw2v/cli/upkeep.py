@@ -5,24 +5,12 @@ from typing import Annotated
 
 import typer
 
-from oocw2v import backend
-from oocw2v.base import system
-from oocw2v.base.budget import LEAST_TO_READ, LEAST_TO_TRAIN, Budget
 from oocw2v.cli import wording
 from oocw2v.cli.options import Json, Memory, ModelPath
-from oocw2v.query import drift
+from oocw2v.model import Model
 from oocw2v.runs import backends
-from oocw2v.store import upkeep
-from oocw2v.store.directory import Store
-from oocw2v.store.snapshot import Snapshot
-from oocw2v.store.status import describe
 
 app = typer.Typer()
-
-
-def _store(model: ModelPath, memory: str | None) -> Store:
-    Budget(memory).require(LEAST_TO_READ, "to read a model")
-    return Store(model)
 
 
 @app.command()
@@ -31,7 +19,7 @@ def info(model: ModelPath, memory: Memory = None, as_json: Json = False) -> None
 
     Example: oocw2v info news.model
     """
-    facts = describe(_store(model, memory))
+    facts = Model(model, memory=memory, lazy=True).info()
     print(json.dumps(facts) if as_json else wording.information(model, facts))
 
 
@@ -41,9 +29,9 @@ def verify(model: ModelPath, memory: Memory = None, as_json: Json = False) -> No
 
     Example: oocw2v verify news.model
     """
-    checked = upkeep.verify(_store(model, memory))
-    whole = f"{model} is whole: {wording.counted(checked, 'kept generation')} checked"
-    print(json.dumps({"whole": True, "generations": checked}) if as_json else whole)
+    facts = Model(model, memory=memory, lazy=True).verify()
+    whole = f"{model} is whole: {wording.counted(facts['generations'], 'kept generation')} checked"
+    print(json.dumps(facts) if as_json else whole)
 
 
 @app.command()
@@ -59,9 +47,10 @@ def clean(
 
     Example: oocw2v clean news.model
     """
-    dropped, freed = upkeep.clean(_store(model, memory), unfinished=unfinished)
-    facts = {"dropped": dropped, "freed_bytes": freed}
-    print(json.dumps(facts) if as_json else wording.cleaning(dropped, freed))
+    facts = Model(model, memory=memory, lazy=True).clean(unfinished=unfinished)
+    print(
+        json.dumps(facts) if as_json else wording.cleaning(facts["dropped"], facts["freed_bytes"])
+    )
 
 
 @app.command()
@@ -70,8 +59,7 @@ def doctor(memory: Memory = None, as_json: Json = False) -> None:
 
     Example: oocw2v doctor
     """
-    Budget(memory).require(LEAST_TO_TRAIN, "to try the back ends")
-    found = [backends.examine(name, system.usable_cpus()) for name in backend.installed()]
+    found = backends.examine_all(memory)
     print(json.dumps({"backends": found}) if as_json else "\n".join(map(wording.health, found)))
     if not any(each["works"] for each in found if each["backend"] != "numpy"):
         raise typer.Exit(1)
@@ -88,9 +76,7 @@ def diff(
 
     Example: oocw2v diff news.model --top 20
     """
-    store = _store(model, memory)
-    with Snapshot(store) as now, Snapshot(store, 1) as before:
-        facts = drift.difference(now, before, top)
+    facts = Model(model, memory=memory, lazy=True).diff(top)
     print(json.dumps(facts) if as_json else wording.difference(facts))
 
 
@@ -100,7 +86,6 @@ def rollback(model: ModelPath, memory: Memory = None, as_json: Json = False) -> 
 
     Example: oocw2v rollback news.model
     """
-    upkeep.rollback(store := _store(model, memory))
-    facts = describe(store)
+    facts = Model(model, memory=memory, lazy=True).rollback()
     back = f"{model} is back at its generation of {facts['history'][-1]['date']}"
     print(json.dumps(facts) if as_json else f"{back}, with {facts['words']:,} words")

@@ -16,7 +16,7 @@ from oocw2v.errors import DivergedError, InputError
 from oocw2v.estimate.census import Spectrum
 from oocw2v.methods.common.blocks import BLOCK, STRIPE
 from oocw2v.methods.common.windows import NOISE_PER_ROW, POOL
-from oocw2v.options import Resources, Settings
+from oocw2v.options import CUSTOM, Resources, Settings
 from oocw2v.runs.job import Job
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.rules import BREAK, GAP
@@ -61,6 +61,8 @@ def trial(
     reading = {"field": None, "encoding": None, "sample_docs": 1, "min_count": 1, "epochs": 1}
     most = min(settings.max_vocab or 2**31, max(2, TRIAL_BYTES // row))
     options = settings.stored() | reading | {"max_vocab": most}
+    if settings.tokenizer == CUSTOM:
+        options["tokenizer"] = "whitespace"  # the function has split the text already
     with tempfile.TemporaryDirectory(prefix="oocw2v-") as folder:
         with (path := Path(folder, "text.txt")).open("wb") as file:
             for piece in text:

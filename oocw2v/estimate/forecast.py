@@ -47,10 +47,13 @@ def _examples(piece: Piece, tokenizer: str) -> list[str]:
     ]
 
 
-def forecast(paths: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+def forecast(
+    paths: Any, options: Mapping[str, Any], *, whole_process: bool = True
+) -> dict[str, Any]:
     settings, resources = methods.new_settings(options), Resources.chosen(options)
-    budget = Budget(resources.memory, whole_process=True)
-    machine, corpus = Machine(settings, resources, budget, lambda _: None), Corpus(paths, settings)
+    budget = Budget(resources.memory, whole_process=whole_process)
+    machine = Machine(settings, resources, budget, lambda _: None)
+    corpus = Corpus(paths, settings, options.get("tokenizer"))
     began, skim = time.monotonic(), Skim(corpus)
     census, text = _count(skim, corpus, machine)
     if not census.tokens:

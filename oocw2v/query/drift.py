@@ -60,7 +60,7 @@ def difference(now: Snapshot, before: Snapshot, top: int) -> dict[str, Any]:
 
 
 def neighbours(model: Snapshot, rows: Array) -> list[list[str]]:
-    found = Searcher(model.vectors, 0).nearest(
+    found = Searcher(model, 0).nearest(
         model.vectors.gather(rows), NEIGHBOURS, rows[:, None].tolist()
     )
     return [[model.vocabulary.key(row) for row, _ in best] for best in found]

@@ -4,27 +4,45 @@ import difflib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from oocw2v.errors import InputTypeError, MissingKeyError
 from oocw2v.sources.rules import spell
 from oocw2v.store.snapshot import Snapshot
 
+Key = str | int | np.integer[Any]
 
-def find(model: Snapshot, key: Any) -> int:
+
+def as_key(key: Any) -> str:
+    """An integer is its decimal string, as it is in training."""
+    if isinstance(key, str):
+        return key
+    if isinstance(key, int | np.integer) and not isinstance(key, bool):
+        return str(int(key))
+    raise InputTypeError(
+        f"a key is a string or an integer, not the {type(key).__name__} {key!r:.40}. "
+        "For row numbers use model.rows([...]), and for many keys model.lookup([...])"
+    )
+
+
+def find(model: Snapshot, given: Any) -> int:
     """The row of the key as given, or as the model's tokeniser would write it; else -1."""
-    if not isinstance(key, str):
-        raise InputTypeError(
-            f"a key is a string, not the {type(key).__name__} {key!r:.40}. For an integer ID use "
-            "str(key), for row numbers model.rows([...]), and for many keys model.lookup([...])"
-        )
+    key = as_key(given)
     row = model.vocabulary.row(key)
     if row < 0 and (spelt := spell(key, model.settings.tokenizer)) != key:
         return model.vocabulary.row(spelt)
     return row
 
 
-def row_of(model: Snapshot, key: str) -> int:
-    if (row := find(model, key)) < 0:
-        raise MissingKeyError(f"{key!r} is not in {model.store.path}: {_why_missing(model, key)}")
+def row_of(model: Snapshot, given: Any) -> int:
+    """As `find`, but a missing key is an error that says why it is missing."""
+    key = as_key(given)
+    row = find(model, key)
+    if row < 0:
+        why = _why_missing(model, key)
+        if not isinstance(given, str):
+            why = f"an integer is a key here, and row numbers go to model.rows([...]); {why}"
+        raise MissingKeyError(f"{key!r} is not in {model.store.path}: {why}")
     return row
 
 
@@ -50,12 +68,26 @@ def _why_missing(model: Snapshot, key: str) -> str:
     return reason + (f". Did you mean {' or '.join(map(repr, close))}?" if close else "")
 
 
-def distinct_rows(model: Snapshot, keys: Iterable[str], missing: list[str]) -> Iterator[int]:
+def distinct_rows(model: Snapshot, keys: Iterable[Key], missing: list[str]) -> Iterator[int]:
     """The keys' rows, each at its first mention. Unknown keys go into `missing`."""
     seen = bytearray(len(model.vectors) // 8 + 1)
     for key in keys:
-        if (row := find(model, key)) < 0:
-            missing.append(key)
+        row = find(model, key)
+        if row < 0:
+            missing.append(as_key(key))
         elif not seen[row >> 3] >> (row & 7) & 1:
             seen[row >> 3] |= 1 << (row & 7)
             yield row
+
+
+def counted_keys(model: Snapshot, limit: int | None) -> Iterator[dict[str, int]]:
+    """The first `limit` keys in row order with their counts, a batch at a time."""
+    vocabulary, first = model.vocabulary, 0
+    for keys in vocabulary.batches():
+        if limit is not None:
+            keys = keys[: limit - first]
+        if not keys:
+            return
+        counts = vocabulary.counts.read(first, first + len(keys))
+        yield dict(zip(keys, counts.tolist(), strict=True))
+        first += len(keys)

@@ -8,7 +8,8 @@ import numpy as np
 
 from oocw2v.base import system
 from oocw2v.base.arrays import Array, Floats, inverse_norms, spans, unit
-from oocw2v.store.tables import SHARD_BYTES, Table
+from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.tables import SHARD_BYTES
 
 SCORES_AT_ONCE = 1 << 20
 MOST_IN_PORTIONS = 10_000  # neighbours; each portion of a threaded search keeps its own
@@ -52,9 +53,10 @@ class _Best:
 
 
 class Searcher:
-    def __init__(self, table: Table, spare_bytes: int) -> None:
+    def __init__(self, model: Snapshot, spare_bytes: int) -> None:
         """`spare_bytes` may go to keeping norms between searches, and as much to more threads."""
-        self._table, self._remembered_rows = table, spare_bytes // 4
+        self.model, self._table = model, model.vectors
+        self._remembered_rows = spare_bytes // 4
         self._inverse_norms: dict[int, Floats] = {}
         self._threads = min(system.usable_cpus(), 1 + spare_bytes // SHARD_BYTES)
 
@@ -65,7 +67,10 @@ class Searcher:
         excluded: Sequence[Sequence[int]],
         limit: int | None = None,
     ) -> list[list[tuple[int, float]]]:
-        """For each query, (row, cosine), best first, among the first `limit` rows."""
+        """For each query, (row, cosine), best first, among the first `limit` rows.
+
+        A query of zeros is near nothing.
+        """
         count = min(count, len(self._table))
         if not count or not len(queries):
             return [[] for _ in queries]
@@ -79,6 +84,7 @@ class Searcher:
                 best = functools.reduce(_Best.joined, pool.map(search, portions))
         else:
             best = search((0, rows))
+        best.rows[~queries.any(axis=1)] = -1
         cosines = np.clip(best.scores, -1, 1).tolist()
         return [
             [(row, cosine) for row, cosine in zip(*found, strict=True) if row >= 0]

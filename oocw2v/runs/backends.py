@@ -10,6 +10,8 @@ import numpy as np
 
 from oocw2v import backend, conformance
 from oocw2v.backend import Backend
+from oocw2v.base import system
+from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.errors import BackendError
 from oocw2v.options import Settings
 
@@ -62,3 +64,8 @@ def _speed(engine: Backend, method: str, threads: int) -> int:
         began = time.perf_counter()
         session.train(page)
         return round(1024 * blocks / (time.perf_counter() - began))
+
+
+def examine_all(memory: str | int | None) -> list[dict[str, Any]]:
+    Budget(memory).require(LEAST_TO_TRAIN, "to try the back ends")
+    return [examine(name, system.usable_cpus()) for name in backend.installed()]

@@ -1,0 +1,84 @@
+"""From the keys and vectors that a user asks about to the nearest keys."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oocw2v.base.arrays import Array, Floats, unit
+from oocw2v.errors import InputError
+from oocw2v.query import lookup
+from oocw2v.query.lookup import Key
+from oocw2v.query.search import Searcher
+from oocw2v.store.snapshot import Snapshot
+
+Term = Key | Array  # a key, or a vector
+ROUNDING = 1e-6  # a sum this much shorter than its terms is only float32's error
+
+
+class Query(NamedTuple):
+    vector: Floats  # zero if there is nothing to search for
+    rows: list[int]  # of the keys asked about, which are no answer
+
+
+def query(model: Snapshot, positive: Any, negative: Any, *, skip: bool = False) -> Query:
+    """With `skip`, an unknown key is passed over, and a sum of zero is no error."""
+    terms = [(term, 1) for term in _terms(positive)] + [(term, -1) for term in _terms(negative)]
+    if not terms and not skip:
+        raise InputError("most_similar needs at least one key or vector")
+    total = np.zeros(model.vectors.width, np.float64)
+    lengths, rows = 0.0, []
+    for term, sign in terms:
+        if isinstance(term, np.ndarray):
+            vector = _checked_vector(term, len(total))  # as in gensim, it keeps its length
+        elif skip and lookup.find(model, term) < 0:
+            continue
+        else:
+            rows.append(lookup.row_of(model, term))
+            vector = unit(model.vectors.gather(np.array(rows[-1:])).astype(np.float64))[0]
+        total += sign * vector
+        lengths += float(np.abs(vector).max())  # a norm that neither overflows nor vanishes
+    length = np.abs(total).max()
+    if length > ROUNDING * lengths:
+        return Query((total / length).astype(np.float32), rows)
+    if skip:
+        return Query(np.zeros(len(total), np.float32), rows)
+    raise InputError(_why_zero([term for term, _ in terms], cancelled=lengths > 0))
+
+
+def _terms(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    single = not isinstance(given, Iterable) or isinstance(given, str | bytes)
+    vector = isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind == "f"
+    return [given] if single or vector else list(given)
+
+
+def _checked_vector(vector: Array, dim: int) -> Array:
+    if vector.shape != (dim,) or vector.dtype.kind not in "fiub" or not np.isfinite(vector).all():
+        raise InputError(f"a query vector is {dim} finite numbers, not {vector.shape}")
+    return vector.astype(np.float64)
+
+
+def _why_zero(terms: list[Term], *, cancelled: bool) -> str:
+    names = ["the query" if isinstance(term, np.ndarray) else repr(term) for term in terms]
+    listed = ", ".join(names[:5])
+    if cancelled:
+        return f"the terms cancel ({listed}): their sum is zero, which is near nothing; drop one"
+    return f"the vector of {listed} is zero, which is near nothing; ask about another"
+
+
+def nearest(searcher: Searcher, asked: Query, count: int) -> Iterator[tuple[str, float]]:
+    """(key, cosine), best first."""
+    for row, cosine in searcher.nearest(asked.vector[None], count, [asked.rows])[0]:
+        yield searcher.model.vocabulary.key(row), cosine
+
+
+def nearest_to_each(
+    searcher: Searcher, queries: list[Query], count: int
+) -> list[list[tuple[str, float]]]:
+    """The same for many queries, in one scan."""
+    vectors = np.array([asked.vector for asked in queries])
+    found = searcher.nearest(vectors, count, [asked.rows for asked in queries])
+    key = searcher.model.vocabulary.key
+    return [[(key(row), cosine) for row, cosine in best] for best in found]

@@ -1,0 +1,166 @@
+"""Look-ups, searches and exports: what can be asked of any table of vectors that has keys."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from oocw2v.base.arrays import Floats, unit
+from oocw2v.base.values import choice
+from oocw2v.errors import InputTypeError
+from oocw2v.formats import exporting
+from oocw2v.options import checked
+from oocw2v.query import keylists, lookup, similar
+from oocw2v.query.lookup import Key
+from oocw2v.query.search import Searcher
+from oocw2v.query.similar import Term
+from oocw2v.store.snapshot import Snapshot
+
+PathLike = str | os.PathLike[str]
+
+
+class Vectors:
+    """Vectors on disk, by key or by row. An integer stands for the key that spells it."""
+
+    @property
+    def _searcher(self) -> Searcher:
+        """A subclass says here which generation it shows."""
+        raise NotImplementedError
+
+    @property
+    def _open(self) -> Snapshot:
+        return self._searcher.model
+
+    @property
+    def dim(self) -> int:
+        """The number of floats in a vector."""
+        return self._open.vectors.width
+
+    def __len__(self) -> int:
+        """The number of keys that have a vector."""
+        return len(self._open.vectors)
+
+    def __iter__(self) -> Iterator[str]:
+        """The keys, in row order."""
+        for keys in self._open.vocabulary.batches():
+            yield from keys
+
+    def __contains__(self, key: object) -> bool:
+        """Whether the key has a vector."""
+        return lookup.find(self._open, key) >= 0
+
+    def __getitem__(self, key: Key | Iterable[Key]) -> Floats:
+        """The key's vector, or for a list of keys a matrix. An unknown key is a KeyError."""
+        return self.rows(self.index(key))
+
+    @overload
+    def index(self, key: Key) -> int: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def index(self, key: Iterable[Key]) -> NDArray[np.int64]: ...
+
+    def index(self, key: Key | Iterable[Key]) -> int | NDArray[np.int64]:
+        """The key's row, which no update changes; for a list of keys, an array of rows."""
+        model = self._open
+        if isinstance(key, str | bytes) or not isinstance(key, Iterable):
+            return lookup.row_of(model, key)
+        return np.fromiter((lookup.row_of(model, each) for each in key), np.int64)
+
+    def key(self, row: int) -> str:
+        """The key of a row."""
+        if np.ndim(row):
+            raise InputTypeError("key takes one row number")
+        return self._open.vocabulary.key(self._open.vectors.checked_rows(row).item())
+
+    def count(self, key: Key) -> int:
+        """How often a key that has a vector was seen."""
+        row = lookup.row_of(self._open, key)
+        return int(self._open.vocabulary.counts.read(row, row + 1)[0])
+
+    def rows(self, rows: ArrayLike) -> Floats:
+        """Vectors by row number, in the shape of `rows` plus `(dim,)`."""
+        numbers = self._open.vectors.checked_rows(rows)
+        return self._open.vectors.gather(numbers.reshape(-1)).reshape(*numbers.shape, self.dim)
+
+    def lookup(self, keys: Iterable[Key]) -> tuple[Floats, NDArray[np.bool_]]:
+        """The keys' vectors, zero for an unknown one, and which were found."""
+        _require_list(keys, "lookup")
+        model = self._open
+        rows = np.fromiter((lookup.find(model, key) for key in keys), np.int64)
+        vectors = model.vectors.gather(np.maximum(rows, 0))
+        vectors[rows < 0] = 0
+        return vectors, rows >= 0
+
+    def similarity(self, first: Key, second: Key) -> float:
+        """The cosine of two keys' vectors."""
+        rows = [lookup.row_of(self._open, key) for key in (first, second)]
+        one, other = unit(self.rows(rows))
+        return float(one @ other)
+
+    def most_similar(
+        self,
+        positive: Term | Sequence[Term] = (),
+        negative: Term | Sequence[Term] = (),
+        topn: int = 10,
+    ) -> list[tuple[str, float]]:
+        """(key, cosine) nearest the sum of the unit vectors, leaving out the keys asked about."""
+        searcher = self._searcher
+        query = similar.query(searcher.model, positive, negative)
+        return list(similar.nearest(searcher, query, checked("topn", topn)))
+
+    def most_similar_batch(
+        self,
+        queries: Iterable[Term | Sequence[Term]],
+        topn: int = 10,
+        *,
+        unknown: Literal["error", "skip"] = "error",
+    ) -> list[list[tuple[str, float]]]:
+        """`most_similar` for each of the queries, in one scan of the table.
+
+        With `unknown="skip"`, unknown keys are passed over, and a query that is left with nothing
+        to search for gets an empty list.
+        """
+        _require_list(queries, "most_similar_batch")
+        skip = choice("error", "skip").parse(unknown, "unknown") == "skip"
+        searcher = self._searcher
+        asked = [similar.query(searcher.model, terms, (), skip=skip) for terms in queries]
+        return similar.nearest_to_each(searcher, asked, checked("topn", topn))
+
+    def export(
+        self,
+        path: PathLike,
+        format: str | None = None,
+        *,
+        limit: int | None = None,
+        keys: Iterable[Key] | os.PathLike[str] | None = None,
+        dtype: str = "float32",
+        escape: bool = False,
+    ) -> list[str]:
+        """Write the vectors, or those of `keys` in that order. Returns the missing keys.
+
+        `format` is txt, vec, bin, glove, npy, h5, safetensors or projector, and by default the
+        path's extension. `keys` is a list, or the `Path` of a file with one key to a line.
+        `escape` writes a character that the format cannot hold as %20 and so on.
+        """
+        model = self._open
+        missing: list[str] = []
+        rows = None
+        if isinstance(keys, os.PathLike):
+            keys = keylists.keys_in(os.fspath(keys), model)
+        if keys is not None:
+            _require_list(keys, "keys")
+            rows = lookup.distinct_rows(model, keys, missing)
+        if limit is not None:
+            limit = checked("limit", limit)
+        dtype = getattr(dtype, "__name__", str(dtype))  # np.float16 will do too
+        exporting.export(model, Path(path).expanduser(), format, rows, limit, dtype, escape)
+        return missing
+
+
+def _require_list(given: Any, name: str) -> None:
+    """A string would be taken letter by letter."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise InputTypeError(f"{name} takes a list, as in [{given!r}]")
