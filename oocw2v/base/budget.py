@@ -18,14 +18,14 @@ class Budget:
 
     def __init__(self, memory: str | int | None, *, whole_process: bool = False) -> None:
         self._chosen = memory
-        self.total = (
-            int(system.available_memory() * DEFAULT_SHARE)
-            if memory is None
-            else parse_size(memory, "--memory")
-        )
+        if memory is None:
+            self.total = max(LEAST_TO_READ, int(system.available_memory() * DEFAULT_SHARE))
+        else:
+            self.total = parse_size(memory, "--memory")
         self.outside = 0 if whole_process else system.resident_bytes()
 
     def require(self, least: int, purpose: str) -> None:
+        """Refuse a chosen budget below `least`; raise a default one to it."""
         if self._chosen is None:
             self.total = max(self.total, least)
         elif self.total < least:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
+from oocw2v.base import system
 from oocw2v.base.arrays import Array, spans
 from oocw2v.errors import Error, StoreError
 
@@ -47,7 +47,7 @@ def sync(path: Path) -> None:
     with writing(path):
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            system.sync(descriptor)
         finally:
             os.close(descriptor)
 
@@ -58,14 +58,14 @@ def write_json(path: Path, value: Any) -> None:
     with writing(path):
         with draft.open("wb", buffering=0) as file:
             write_at(file.fileno(), json.dumps(value, separators=(",", ":")).encode(), 0)
-            os.fsync(file.fileno())
+            system.sync(file.fileno())
         draft.replace(path)
     sync(path.parent)
 
 
 def free_bytes(path: Path) -> int:
     existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
-    return shutil.disk_usage(existing).free
+    return system.free_disk_bytes(existing)
 
 
 class Readable(Protocol):
@@ -216,7 +216,7 @@ class Workspace:
     def sync(self) -> None:
         for name, array in self._arrays.items():
             with writing(array.path):
-                os.fsync(array.descriptor)
+                system.sync(array.descriptor)
             self._saved_bytes[name] = len(array) * array.dtype.itemsize
         sync(self.folder)
 

@@ -2,10 +2,13 @@
 
 import contextlib
 import ctypes
+import errno
 import fcntl
 import math
 import os
 import resource
+import shutil
+import stat
 import sys
 import time
 from collections.abc import Iterator
@@ -13,12 +16,22 @@ from pathlib import Path
 
 import psutil
 
+MEMBERSHIPS = Path("/proc/self/cgroup")
+CONTROL_GROUPS = Path("/sys/fs/cgroup")
+
+# How a file system says that it does not offer an operation.
+_UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY}
+
+_sole_locks: set[int] = set()  # descriptors that a forked child must let go of
+
 
 def resident_bytes() -> int:
+    """The memory that this process has resident now."""
     return int(psutil.Process().memory_info().rss)
 
 
 def peak_resident_bytes() -> int:
+    """The most memory that this process has had resident."""
     with contextlib.suppress(OSError):  # on Linux, ru_maxrss inherits a large parent's size
         for line in Path("/proc/self/status").read_text().splitlines():
             if line.startswith("VmHWM:"):
@@ -42,52 +55,130 @@ def release_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _cgroup_settings(controller: str, name: str) -> Iterator[list[str]]:
-    """A setting of this process's control group and of each group above it, v1 or v2."""
-    try:
-        memberships = Path("/proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for membership in memberships:
+def _control_groups(controller: str) -> Iterator[Path]:
+    """The folders of this process's control group and of each group above it, v1 or v2."""
+    for membership in _read(MEMBERSHIPS).splitlines():
         _, controllers, path = membership.split(":", 2)
         if not controllers or controller in controllers.split(","):
             group = Path(path.lstrip("/"))
             for level in (group, *group.parents):
-                with contextlib.suppress(OSError):
-                    yield Path("/sys/fs/cgroup", controllers, level, name).read_text().split()
+                yield CONTROL_GROUPS / controllers / level
+
+
+def _read(path: Path) -> str:
+    """A file of the kernel's; empty where this system has none."""
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _memory_in_use(group: Path) -> int:
+    """What a control group uses, less the caches that the kernel would give up for us."""
+    charged = _read(group / "memory.current") or _read(group / "memory.usage_in_bytes")
+    figures = dict(line.split() for line in _read(group / "memory.stat").splitlines())
+    if "total_inactive_file" in figures:  # v1, where the plain names leave out the groups below
+        caches = ["total_active_file", "total_inactive_file"]
+    else:
+        caches = ["active_file", "inactive_file", "slab_reclaimable"]
+    reclaimable = sum(int(figures.get(name, 0)) for name in caches)
+    return max(0, int(charged or 0) - reclaimable)
 
 
 def available_memory() -> int:
-    limits = [
-        int(value[0])
-        for name in ("memory.max", "memory.high", "memory.limit_in_bytes")
-        for value in _cgroup_settings("memory", name)
-        if value[0].isdigit()
-    ]
-    return min([int(psutil.virtual_memory().available), *limits])
+    """The bytes that this process could still take, on the machine and in its container."""
+    available = int(psutil.virtual_memory().available)
+    for group in _control_groups("memory"):
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            limit = _read(group / name)
+            if limit.isdigit():
+                available = min(available, int(limit) - _memory_in_use(group))
+    return max(0, available)
 
 
 def usable_cpus() -> int:
+    """How many processors this process may keep busy."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    old_style = zip(
-        _cgroup_settings("cpu", "cpu.cfs_quota_us"),
-        _cgroup_settings("cpu", "cpu.cfs_period_us"),
-        strict=False,
-    )
-    quotas = [*_cgroup_settings("cpu", "cpu.max"), *(a + b for a, b in old_style)]
-    shares = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
-    return min([cpus or 1, *shares])
+    cpus = cpus or 1
+    for group in _control_groups("cpu"):
+        quota, _, period = _read(group / "cpu.max").partition(" ")
+        if not quota:  # v1
+            quota, period = _read(group / "cpu.cfs_quota_us"), _read(group / "cpu.cfs_period_us")
+        if quota.isdigit() and period.isdigit():
+            cpus = min(cpus, math.ceil(int(quota) / int(period)))
+    return cpus
+
+
+def free_disk_bytes(folder: Path) -> int:
+    """The room on a folder's disk; without limit where the file system does not tell."""
+    try:
+        usage = shutil.disk_usage(folder)
+    except OSError:
+        return sys.maxsize
+    if usage.total == 0 and usage.free == 0:  # the answer of a FUSE mount that keeps no count
+        return sys.maxsize
+    return usage.free
 
 
 def try_lock(descriptor: int, *, shared: bool) -> bool:
-    """Lock until the descriptor closes, which a dying process does too. False if it is held."""
+    """Lock until the descriptor closes, which a dying process does too. False if it is held.
+
+    A forked child shares the lock, and keeps it alive.
+    """
     try:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
+    except (BlockingIOError, PermissionError):  # SMB says EACCES of a lock that is held
         return False
     except OSError:
         pass  # some cluster file systems are mounted without locks; working beats refusing
     return True
+
+
+@contextlib.contextmanager
+def sole_lock(descriptor: int) -> Iterator[bool]:
+    """An exclusive lock that children forked meanwhile neither keep nor release.
+
+    Gives False if it is held by another.
+    """
+    _sole_locks.add(descriptor)
+    try:
+        yield try_lock(descriptor, shared=False)
+    finally:
+        # Closing would not do: a child forked a moment ago may not have let go yet.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        _sole_locks.discard(descriptor)
+
+
+def _let_go_of_sole_locks() -> None:
+    """In a new child, which may outlive a killed parent.
+
+    The descriptors stay open, on the null device, because file objects will close them.
+    """
+    while _sole_locks:
+        null = os.open(os.devnull, os.O_RDWR)
+        os.dup2(null, _sole_locks.pop(), inheritable=False)
+        os.close(null)
+
+
+os.register_at_fork(after_in_child=_let_go_of_sole_locks)
+
+
+def sync(descriptor: int) -> None:
+    """Make a file's bytes, or a folder's names, survive a power cut."""
+    if hasattr(fcntl, "F_FULLFSYNC"):  # macOS, whose fsync leaves them in the drive's cache
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        is_folder = stat.S_ISDIR(os.fstat(descriptor).st_mode)
+        if not (is_folder and error.errno in _UNSUPPORTED):  # some mounts sync only files
+            raise
 
 
 def start_writeback(descriptor: int) -> None:

@@ -1,13 +1,13 @@
 """Files for the user, which appear whole or not at all."""
 
 import contextlib
-import os
 import secrets
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from oocw2v.base import disk, system
 from oocw2v.errors import SettingsError, StoreError
 
 
@@ -31,8 +31,10 @@ def drafting(path: Path) -> Iterator[Path]:
         draft.touch()
         yield draft
         with draft.open("r+b") as file:
-            os.fsync(file.fileno())
+            system.sync(file.fileno())
         draft.replace(target)
+        with contextlib.suppress(StoreError):  # a folder may take files and not be readable
+            disk.sync(target.parent)
     except OSError as error:
         cause = error.__cause__ if isinstance(error, StoreError) else error
         if not isinstance(cause, OSError) or str(error).startswith("cannot read"):

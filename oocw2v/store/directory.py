@@ -104,8 +104,8 @@ class Store:
             self._make_directory()
         with writing(self._lock):
             lock = self._lock.open("ab")
-        with lock:
-            if not system.try_lock(lock.fileno(), shared=False):
+        with lock, system.sole_lock(lock.fileno()) as granted:
+            if not granted:
                 raise StoreError(
                     f"another process is writing to {self.path}; wait for it to end, or stop it"
                 )
