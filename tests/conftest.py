@@ -1,4 +1,7 @@
+import gc
 import itertools
+import os
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,6 +18,18 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Training collects garbage to measure its memory. Spare it PyTorch's and Dask's objects."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """In this process only. It is test_power.py that can tell whether a sync is missing."""
+    with mock.patch.object(os, "fsync", os.fstat):
+        yield
 
 
 @pytest.fixture

@@ -1,12 +1,14 @@
 // Enough of CUDA to run one-warp blocks on a CPU. Each lane is a fibre that runs until it has to
 // wait for the others, so a missing barrier lets it read what they have not written yet.
-#include <cmath>
-#include <cstdlib>
-#include <cstring>
-#include <functional>
+#undef _FORTIFY_SOURCE  // it forbids a jump from one stack to another
+#include <setjmp.h>
+#include <string.h>
 #include <ucontext.h>
 #include <utility>
-#include <vector>
+
+// Each kernel is compiled anew, and <cmath> would take most of that time.
+extern "C" float expf(float), logf(float), sqrtf(float), fabsf(float), fmaxf(float, float),
+    fminf(float, float);
 
 #define __global__
 #define __device__
@@ -20,12 +22,28 @@
 
 struct float2 { float x, y; };
 static struct { unsigned x; } threadIdx, blockIdx, gridDim;
-static ucontext_t scheduler, fibres[32];
+// swapcontext makes a system call at every switch, so a context only starts a fibre.
+static jmp_buf scheduler, fibres[32];
+static char stacks[32][1 << 18];
 static unsigned posted[2][32], turns[32];  // two sets, as a lane may be one exchange ahead
 static int finished;
-static std::function<void()> body;
 
-inline void __syncwarp() { swapcontext(&fibres[threadIdx.x], &scheduler); }
+inline void __syncwarp() {
+    if (!_setjmp(fibres[threadIdx.x])) _longjmp(scheduler, 1);
+}
+static void resume(int lane) {
+    threadIdx.x = lane;
+    if (!_setjmp(scheduler)) _longjmp(fibres[lane], 1);
+}
+static void start(int lane, void (*body)()) {
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack.ss_sp = stacks[lane];
+    context.uc_stack.ss_size = sizeof stacks[lane];
+    makecontext(&context, body, 0);
+    threadIdx.x = lane;
+    if (!_setjmp(scheduler)) setcontext(&context);
+}
 
 template <class T> const unsigned* exchange(T value) {
     unsigned* set = posted[turns[threadIdx.x]++ & 1];
@@ -57,20 +75,21 @@ template <class... Types, size_t... I>
 int launch(void (*kernel)(Types...), std::index_sequence<I...>, int blocks, int backwards,
            int count, void** values, const int* sizes) {
     if (count != sizeof...(Types) || ((sizes[I] != sizeof(Types)) || ...)) return 1;
-    static std::vector<char> stacks(32 << 18);
-    body = [&] { kernel(*(Types*)values[I]...); };
+    static void (*chosen)(Types...);
+    static void** arguments;
+    chosen = kernel;
+    arguments = values;
+    auto body = [] {
+        __syncwarp();  // until every lane has been started
+        chosen(*(Types*)arguments[I]...);
+        finished++;
+        _longjmp(scheduler, 1);
+    };
     gridDim.x = blocks;
     for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) {
-        for (int lane = 0; lane < 32; lane++) {
-            getcontext(&fibres[lane]);
-            fibres[lane].uc_stack.ss_sp = &stacks[lane << 18];
-            fibres[lane].uc_stack.ss_size = 1 << 18;
-            fibres[lane].uc_link = &scheduler;
-            makecontext(&fibres[lane], [] { body(); finished++; }, 0);
-        }
+        for (int lane = 0; lane < 32; lane++) start(lane, body);
         for (finished = 0; !finished;)
-            for (int turn = 0; turn < 32; turn++)
-                swapcontext(&scheduler, &fibres[threadIdx.x = backwards ? 31 - turn : turn]);
+            for (int turn = 0; turn < 32; turn++) resume(backwards ? 31 - turn : turn);
         if (finished != 32) return 2;
     }
     return 0;
