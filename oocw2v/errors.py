@@ -1,8 +1,29 @@
-"""Every error that oocw2v raises on purpose. Each message says what, where and what to do."""
+"""Every error that oocw2v raises on purpose. Each message says what, where and what to do.
+
+Write a message for the command line, with `--flag` and `oocw2v command`, and quote a user's key
+or value with `!r`. A caller in Python reads it as `spelling.in_python` puts it.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+# How messages are put for whoever is calling. The command line sets it to `str`.
+reword: Callable[[str], str] = str
+users_names: deque[str] = deque(maxlen=1000)
+
+
+def keep_verbatim(*names: object) -> None:
+    """Note the names of a user's files, so that no part of one passes for a flag or a command."""
+    for name in map(str, names):
+        if ("--" in name or "`" in name) and name not in users_names:
+            users_names.append(name)
 
 
 class Error(Exception):
     """The base of all oocw2v errors."""
+
+    def __str__(self) -> str:
+        return reword(super().__str__())
 
 
 class SettingsError(Error, ValueError):
@@ -33,7 +54,7 @@ class MissingKeyError(Error, KeyError):
     """The model has no vector for a key."""
 
     def __str__(self) -> str:
-        return str(self.args[0])  # KeyError would quote the whole sentence
+        return reword(str(self.args[0]))  # KeyError would quote the whole sentence
 
 
 class RowError(Error, IndexError):

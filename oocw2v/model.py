@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from oocw2v.base.budget import LEAST_TO_READ, LEAST_TO_TRAIN, Budget
 from oocw2v.base.progress import for_user
 from oocw2v.batches.iterating import Batches
-from oocw2v.errors import InputTypeError, StoreError
+from oocw2v.errors import InputTypeError, NotFoundError, StoreError
 from oocw2v.options import (
     PlanOptions,
     Reading,
@@ -60,6 +60,11 @@ class Model(Vectors):
         self._budget.require(LEAST_TO_READ, "to read a model")
         self._shown: Searcher | None = None
         self._closed = False
+        if self._store.path.is_file():
+            raise NotFoundError(
+                f"{self._store.path} is a file, not a model directory. If it holds vectors, make a "
+                f"model of them with `oocw2v import NEW {self._store.path}`"
+            )
         if not lazy:
             self.reload()
 

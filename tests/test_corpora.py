@@ -166,7 +166,7 @@ def test_parquet(tmp_path):
 @pytest.mark.parametrize(("text", "encoding"), [("café noir", "cp1252"), (TEXTS[2], "cp1251")])
 def test_an_older_encoding_is_named_not_guessed(saved, text, encoding):
     path = saved("old.txt", f"oak elm\n{text}\n".encode(encoding))
-    with pytest.raises(oocw2v.Error, match=rf"old\.txt, line 2: .*--encoding {encoding}"):
+    with pytest.raises(oocw2v.Error, match=rf"old\.txt, line 2: .*encoding=.{encoding}"):
         read(path)
     saved("new.txt", text)
     new, _, old = read(path.parent, encoding=encoding)[0]
@@ -209,7 +209,7 @@ def test_csv_cells(saved):
     assert read(long)[0] == [["yew"] * 40_000]
     with pytest.raises(oocw2v.Error, match=r"no field 'txt'.*'id', 'text', 'label'"):
         read(path, field="txt")
-    with pytest.raises(oocw2v.Error, match="'a', 'b' with --field"):
+    with pytest.raises(oocw2v.Error, match="'a', 'b' with field="):
         read(saved("two.csv", "a,b\noak elm,yew fir\n"))
     assert read(saved("two.csv", "oak elm,yew fir\n"), field="2")[0] == [["yew", "fir"]]
 

@@ -238,7 +238,10 @@ def test_other_data_or_settings_are_refused(tmp_path):
             (text, {"seed": 2}),
             *[([text, text], {})] * (steps > 2),
         ):
-            with small(), pytest.raises(oocw2v.Error, match=r"other (data|settings).*--overwrite"):
+            with (
+                small(),
+                pytest.raises(oocw2v.Error, match=r"other (data|settings).*overwrite=True"),
+            ):
                 oocw2v.train(path, corpus, **QUICK | changes)
         assert before.items() <= contents(path).items()
     with small():

@@ -165,4 +165,4 @@ def test_iterators_and_standard_input_train_like_a_list(tmp_path):
 
 def test_a_run_that_trains_next_to_nothing_says_so(tmp_path, caplog):
     oocw2v.train(tmp_path / "m", [["oak", "elm"]] * 20, **QUICK)
-    assert "--sample 0" in caplog.text
+    assert "sample=0" in caplog.text

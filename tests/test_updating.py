@@ -237,7 +237,7 @@ def test_failed_replacements_keep_what_was_there(tmp_path, model, topical_text):
             overwrite=True,
             checkpoint_every=0,
         )
-    with pytest.raises(oocw2v.Error, match="--overwrite"):
+    with pytest.raises(oocw2v.Error, match="overwrite=True"):
         oocw2v.train(path, [["a", "b"]], **QUICK)
     with stopping_after(4):
         model.update([["oak", "elm"]] * 9)

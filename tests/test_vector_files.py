@@ -162,7 +162,7 @@ def test_keys_that_a_format_cannot_hold(tmp_path):
     keys = ["50%", "a\nb", "red oak", "猫"]
     model = oocw2v.train(tmp_path / "m", [keys] * 9, **QUICK)
     for format in ("txt", "bin", "npy", "projector"):
-        with pytest.raises(oocw2v.Error, match="--escape"):
+        with pytest.raises(oocw2v.Error, match="escape=True"):
             model.export(tmp_path / "out", format)
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and "m" not in path.parts]
     model.export(tmp_path / "out.txt", escape=True)

@@ -1,13 +1,17 @@
 """The command line: parse, make one library call, print. Errors end here."""
 
+import contextlib
 import gc
+import io
 import os
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, TextIO
 
 import typer
 
-from oocw2v import __version__
+from oocw2v import __version__, errors
+from oocw2v.base import terminal
 from oocw2v.cli import querying, running, upkeep
 from oocw2v.errors import Error, OptionError
 
@@ -37,11 +41,30 @@ def _before_any_command(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(encoding="utf-8", errors=errors)  # keys are UTF-8 in any locale
+    """Only here to declare --version."""
 
 
+@contextlib.contextmanager
+def _as_a_command() -> Iterator[None]:
+    """Messages keep their flags, keys are UTF-8 in any locale, and a terminal gets no escapes."""
+    before = errors.reword, sys.stdout, sys.stderr
+    errors.reword = str
+    sys.stdout = _prepared(sys.stdout, "surrogateescape")
+    sys.stderr = _prepared(sys.stderr, "backslashreplace")
+    try:
+        yield
+    finally:
+        errors.reword, sys.stdout, sys.stderr = before
+
+
+def _prepared(stream: TextIO, on_error: str) -> TextIO:
+    if not isinstance(stream, io.TextIOWrapper):
+        return stream
+    stream.reconfigure(encoding="utf-8", errors=on_error)
+    return terminal.Guarded(stream) if stream.isatty() else stream
+
+
+@_as_a_command()
 def main() -> None:
     # numba imports all of scipy.linalg if it is installed: 25 MB and 0.2 s that nothing here uses.
     sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]

@@ -16,7 +16,6 @@ from oocw2v.query import lookup
 from oocw2v.query.evaluation import LIMIT
 
 app = typer.Typer()
-_ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
 @app.command()
@@ -33,7 +32,7 @@ def vocab(
             _print_json('{"counts": {', (json.dumps(counts)[1:-1] for counts in batches), "}}")
             return
         for counts in batches:
-            lines = (f"{key.translate(_ONE_LINE)}\t{count}\n" for key, count in counts.items())
+            lines = (f"{wording.cell(key)}\t{count}\n" for key, count in counts.items())
             sys.stdout.write("".join(lines))
 
 
@@ -57,9 +56,7 @@ def similar(
     if as_json:
         print(json.dumps({"similar": [{"key": key, "cosine": cosine} for key, cosine in found]}))
     else:
-        print(
-            "".join(f"{key.translate(_ONE_LINE)}\t{cosine:.6f}\n" for key, cosine in found), end=""
-        )
+        print("".join(f"{wording.cell(key)}\t{cosine:.6f}\n" for key, cosine in found), end="")
 
 
 @app.command()

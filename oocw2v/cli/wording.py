@@ -5,13 +5,24 @@ from typing import Any
 
 from oocw2v.base.units import show_duration, show_size
 
+_ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
+
+
+def cell(text: object) -> str:
+    """A key or a name that cannot pass for the end of its column or its line."""
+    return str(text).translate(_ONE_LINE)
+
+
+def _listed(keys: list[str]) -> str:
+    return ", ".join(map(cell, keys))
+
 
 def _aligned(rows: list[tuple[str, str]]) -> list[str]:
-    return [f"  {label:<17}{value}" for label, value in rows]
+    return [f"  {label:<17}{cell(value)}" for label, value in rows]
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def cleaning(dropped: list[str], freed: int) -> str:
@@ -25,25 +36,23 @@ def summary(model: Path, facts: dict[str, Any]) -> str:
     run = facts["history"][-1]
     passes = f"in {counted(len(run['losses']), 'epoch')}"
     pages = counted(facts["pages"], "page")
-    rows = [
-        ("tokens read", f"{run['tokens']:,}, of {run['distinct']:,} keys seen in all"),
-        ("under min_count", f"{run['under_min_count']:,}"),
-        *[("replayed", f"{run['replayed']:,} {passes}")] * bool(run["replayed"]),
+    unused = ("under min_count", f"{run['under_min_count']:,}")
+    if run["settings"]["max_vocab"]:
+        why = "under min_count, or beyond max_vocab"
+        unused = ("without a vector", f"{run['under_min_count']:,} ({why})")
+    rows = [("tokens read", f"{run['tokens']:,}, of {run['distinct']:,} keys seen in all"), unused]
+    if run["replayed"]:
+        rows.append(("replayed", f"{run['replayed']:,} {passes}"))
+    rows += [
         ("subsampled", f"{run['subsampled']:,} {passes}"),
         ("trained", f"{run['trained']:,} {passes}"),
         ("loss by epoch", " ".join(f"{loss:.4f}" for loss in _few(run["losses"]))),
         ("peak memory", show_size(facts["peak_rss_bytes"])),
-        (
-            "time",
-            f"{show_duration(facts['seconds'])} on {facts['backend']}, {pages}",
-        ),
+        ("time", f"{show_duration(facts['seconds'])} on {facts['backend']}, {pages}"),
     ]
-    if run["settings"]["max_vocab"]:
-        rows[1] = "without a vector", f"{rows[1][1]} (under min_count, or beyond max_vocab)"
-    added = f", {run['added']:,} of them new" * (run["kind"] == "update")
-    return "\n".join(
-        [f"{model}: {facts['words']:,} words{added}, dim {facts['dim']}", *_aligned(rows)]
-    )
+    added = f", {run['added']:,} of them new" if run["kind"] == "update" else ""
+    title = f"{model}: {facts['words']:,} words{added}, dim {facts['dim']}"
+    return "\n".join([title, *_aligned(rows)])
 
 
 def _few(losses: list[float]) -> list[float]:
@@ -66,22 +75,21 @@ def information(model: Path, facts: dict[str, Any]) -> str:
     ]
     for number, run in enumerate(facts["history"]):
         outcome = f"{run['tokens']:,} tokens, {run['added']:,} words added"
-        rows.append(
-            ("history" * (not number), f"{run['date']} {run['kind']} {run['data']}: {outcome}")
-        )
-    return "\n".join([str(model), *_aligned(rows)])
+        label = "" if number else "history"
+        rows.append((label, f"{run['date']} {run['kind']} {run['data']}: {outcome}"))
+    return "\n".join([cell(model), *_aligned(rows)])
 
 
 def difference(facts: dict[str, Any]) -> str:
     lines = [f"{counted(facts['added'], 'key')} added"]
     for each in facts["added_keys"]:
-        lines.append(f"  {each['key']} (count {each['count']:,}): {', '.join(each['after'])}")
+        lines.append(f"  {cell(each['key'])} (count {each['count']:,}): {_listed(each['after'])}")
     lines.append(
         f"{facts['changed']:,} keys moved, by {facts['mean_distance']:.3f} in cosine on average"
     )
     for each in facts["moved_keys"]:
-        lines.append(f"  {each['key']} ({each['distance']:.3f})")
-        lines += [f"    {when + ':':<8}{', '.join(each[when])}" for when in ("before", "after")]
+        lines.append(f"  {cell(each['key'])} ({each['distance']:.3f})")
+        lines += [f"    {when + ':':<8}{_listed(each[when])}" for when in ("before", "after")]
     return "\n".join(lines)
 
 
@@ -89,7 +97,7 @@ def score(result: dict[str, Any]) -> str:
     measure = "spearman" if result["kind"] == "similarity" else "accuracy"
     value = "undefined" if result[measure] is None else f"{result[measure]:.4f}"
     coverage = f"coverage {result['coverage']:.1%} ({result['known']:,} of {result['total']:,})"
-    return f"{result['file']}\t{measure} {value}\t{coverage}"
+    return f"{cell(result['file'])}\t{measure} {value}\t{coverage}"
 
 
 def health(found: dict[str, Any]) -> str:

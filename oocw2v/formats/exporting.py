@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oocw2v.errors import SettingsError
+from oocw2v.errors import SettingsError, keep_verbatim
 from oocw2v.formats import tensors, word2vec
 from oocw2v.formats.output import refuse_inside
 from oocw2v.formats.selection import Selection
@@ -33,6 +33,7 @@ def export(
     dtype: str,
     escape: bool,
 ) -> None:
+    keep_verbatim(path)
     if path.suffix in (".gz", ".bz2", ".xz", ".zst", ".zip"):
         raise SettingsError(f"exports are not compressed; instead of {path}, pipe `export MODEL -`")
     name = (format or path.suffix or "txt" * (str(path) == "-")).lower().removeprefix(".")

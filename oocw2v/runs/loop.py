@@ -78,4 +78,5 @@ def record(journal: Journal, schedule: Schedule, done: State, step: Step) -> Non
         point = [old + new for old, new in zip(curve.pop()[1:5], point, strict=True)]
     curve.append([share, *point, system.resident_bytes()])
     journal.control.pages += 1
-    journal.progress.update("training", share, done["offered"], mean)
+    epochs = schedule.stripes // schedule.epoch_stripes
+    journal.progress.update("training", share, done["offered"], mean, epochs)

@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
-from oocw2v.errors import Error, InputError
+from oocw2v.errors import Error, InputError, keep_verbatim
 from oocw2v.sources import limits
 from oocw2v.sources.finding import is_hidden
 from oocw2v.sources.limits import Room
@@ -93,6 +93,7 @@ def members(
     name: str, raw: IO[bytes], notes: Notes, room: Room = limits.ANY, inner: bool = False
 ) -> Iterator[Member]:
     """The plain files in `raw`. Each must be read before the next is asked for."""
+    keep_verbatim(name)
     with _naming_damage(name):
         head, file = raw.read(HEAD), raw
         if not room.depth and raw.seekable():

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from oocw2v.errors import InputError, NotFoundError
+from oocw2v.errors import InputError, NotFoundError, keep_verbatim
 from oocw2v.sources.notes import Notes
 
 
@@ -23,6 +23,7 @@ def is_hidden(name: str) -> bool:
 
 def find(paths: list[str], notes: Notes) -> Iterator[Found]:
     for given in paths:
+        keep_verbatim(given)
         path = given if os.path.lexists(given) else os.path.expanduser(given)  # noqa: PTH111
         if path == "-" or (os.path.lexists(path) and not Path(path).is_dir()):
             yield Found(path, True)
@@ -39,6 +40,7 @@ def find(paths: list[str], notes: Notes) -> Iterator[Found]:
 
 
 def _walk(path: str, walked: set[tuple[int, int]], notes: Notes) -> Iterator[Found]:
+    keep_verbatim(path)
     if os.path.isfile(path):  # noqa: PTH113
         yield Found(path, False)
         return

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from oocw2v.errors import InputError, NotFoundError
+from oocw2v.errors import InputError, NotFoundError, keep_verbatim
 from oocw2v.sources import containers, limits, remote
 from oocw2v.sources.notes import Notes
 
 
 def open_binary(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
     """The bytes as they are stored."""
+    keep_verbatim(path)
     if remote.is_url(path):
         return remote.opened(path)
     try:

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from oocw2v.base import system
 from oocw2v.base.disk import sync, write_json, writing
-from oocw2v.errors import InputTypeError, NotFoundError, StoreError
+from oocw2v.errors import InputTypeError, NotFoundError, StoreError, keep_verbatim
 from oocw2v.store.records import Generation, files_in
 
 FORMAT = 1
@@ -28,6 +28,7 @@ class Store:
             )
         self.path = Path(path).expanduser()
         self.root = root = self.path.absolute()  # the caller may change directory later
+        keep_verbatim(self.path, root)
         self._manifest = root / "manifest.json"
         self._lock = root / "lock"
         self._generations = root / "generations"
