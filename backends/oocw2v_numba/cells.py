@@ -11,7 +11,7 @@ from typing import Any
 from oocw2v.backend import Cells, Tally, Task
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.base.jit import INT, compiled, reads, writes
-from oocw2v_numba.rows import LANES, NONE_FROZEN, REVISION, address, aligned_zeros, padded, sink
+from oocw2v_numba.rows import LANES, NONE_FROZEN, address, aligned_zeros, padded, sink
 from oocw2v_numba.simd import Emitter, Value, vector_routine
 
 AHEAD = 4  # cells
@@ -73,7 +73,7 @@ def _fit(v: Emitter, width: int, dim: int, *values: Value) -> None:
 class CellTrainer:
     def __init__(self, task: Task, tables: Mapping[str, Floats]) -> None:
         self._threads, self._tables = task.threads, tables
-        self._kernel = _kernel(LANES, padded(2 * task.dim + 4), task.dim, REVISION)
+        self._kernel = _kernel(LANES, padded(2 * task.dim + 4), task.dim)
 
     def portions(self, page: Cells) -> Iterator[tuple[int, int]]:
         """Large ones: cells that lie far apart share few rows, so the threads seldom meet."""
@@ -87,7 +87,7 @@ class CellTrainer:
 
 
 @functools.cache
-def _kernel(lanes: int, width: int, dim: int, revision: int) -> Callable[..., Any]:
+def _kernel(lanes: int, width: int, dim: int) -> Callable[..., Any]:
     @compiled(
         writes("float32", 2),
         reads("boolean"),
@@ -108,7 +108,7 @@ def _kernel(lanes: int, width: int, dim: int, revision: int) -> Callable[..., An
         first: int,
         last: int,
     ) -> tuple[int, float]:
-        examples, loss = 0 * revision, 0.0
+        examples, loss = 0, 0.0
         losses, spare_row = address(floats, 0, 0), address(floats, 1, 0)
         for number in range(first, last):
             for cell in range(number * stripe, min((number + 1) * stripe, len(pairs))):

@@ -1,7 +1,5 @@
 """Rows in RAM: padded to whole vectors, aligned, and named by their addresses."""
 
-import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +9,6 @@ from oocw2v.base.jit import compiled, helper, reads, writes
 from oocw2v_numba.simd import Emitter, Value, native_lanes, vector_routine
 
 LANES = native_lanes()
-# Kernels close over this, to have it in numba's cache key, which ignores other files.
-REVISION = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 AHEAD = 6  # rows fetched ahead of a copy
 NONE_FROZEN = np.zeros(0, bool)
 

@@ -9,7 +9,7 @@ import numpy as np
 from oocw2v.backend import GROUP, Tally, Task, Windows
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.base.jit import INT, compiled, reads, writes
-from oocw2v_numba.rows import LANES, NONE_FROZEN, REVISION, address, aligned_zeros, padded, sink
+from oocw2v_numba.rows import LANES, NONE_FROZEN, address, aligned_zeros, padded, sink
 from oocw2v_numba.sampling import (
     CENTRE,
     HIGH,
@@ -58,7 +58,7 @@ class WindowTrainer:
     def __init__(self, task: Task, tables: Mapping[str, Floats]) -> None:
         self._task, self._tables = task, tables
         cbow = task.method == "cbow"
-        self._kernel = _kernel(cbow, LANES, padded(task.dim), task.negative, REVISION)
+        self._kernel = _kernel(cbow, LANES, padded(task.dim), task.negative)
 
     def portions(self, page: Windows) -> Iterator[tuple[int, int]]:
         # Whole stripes keep a pool in one core's cache; a small page is shared by blocks.
@@ -85,7 +85,7 @@ class WindowTrainer:
 
 
 @functools.cache
-def _kernel(cbow: bool, lanes: int, width: int, negative: int, revision: int) -> Callable[..., Any]:
+def _kernel(cbow: bool, lanes: int, width: int, negative: int) -> Callable[..., Any]:
     tiles, tile = tiling(negative)
     per_group = tiles * tile
 
@@ -120,7 +120,7 @@ def _kernel(cbow: bool, lanes: int, width: int, negative: int, revision: int) ->
         first_block: int,
         last_block: int,
     ) -> tuple[int, int, float]:
-        dropped, examples, loss = 0 * revision, 0, 0.0
+        dropped, examples, loss = 0, 0, 0.0
         length, scores, spare_row = contexts.shape[1], floats[0, SCORES], floats[0, SPARE_ROW]
 
         before = floats[0, BEFORE]

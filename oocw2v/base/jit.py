@@ -1,12 +1,32 @@
-"""Compile functions with numba, with a disk cache where one can be kept."""
+"""Compile functions with numba, with a disk cache where one can be kept.
+
+numba files all the variants of a function under one index, which it writes without a lock and
+before the data. It trusts what it reads back, and watches only the function's own file. So here
+each variant has a name of its own, and its files are loaded only if they match a checksum.
+"""
 
 import contextlib
+import functools
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
+import numpy as np
+import xxhash
+from numba.core.registry import cpu_target
+
+from oocw2v.base.fingerprint import fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+KEPT_VARIANTS = 64  # of one function: settings, processors and revisions together
+_FILES_OF_A_VARIANT = 3  # numba's index, its data, and our checksum
+
+# Leaving out numba's allocator (_nrt) halves the compile time.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def reads(dtype: str, dimensions: int = 1, layout: str = "C") -> Any:
@@ -15,6 +35,7 @@ def reads(dtype: str, dimensions: int = 1, layout: str = "C") -> Any:
 
 
 def writes(dtype: str, dimensions: int = 1, layout: str = "C") -> Any:
+    """The type of an array argument that is written to."""
     return numba.types.Array(getattr(numba, dtype), dimensions, layout)
 
 
@@ -26,20 +47,85 @@ def compiled(*arguments: Any) -> Callable[[Function], Function]:
     """Compile now, for these argument types alone, releasing the GIL.
 
     A lazy compile could strike when the pages have already filled the memory budget.
-    The function may not allocate: leaving out numba's allocator halves the compile time.
+    The function may not allocate.
     """
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
-    def decorate(function: Function) -> Function:
-        # numba raises if no cache folder is writable, or the disk is full, or an entry is cut.
+    def decorate(function: Any) -> Any:
+        line = function.__code__.co_firstlineno  # numba puts it in the names of the files
+        variant = fingerprint(function, line, str(arguments), _OPTIONS, _toolchain())
+        # The name goes to the cache files, and to the symbols of the machine code.
+        function.__qualname__ = f"{function.__name__}_{variant}"
+        # numba raises if no cache folder is writable, or the disk is full.
         with contextlib.suppress(Exception):
-            return cast(Function, numba.njit([arguments], cache=True, **options)(function))
-        return cast(Function, numba.njit([arguments], **options)(function))
+            return _through_the_cache(function, arguments)
+        return numba.njit([arguments], nogil=True, **_OPTIONS)(function)
 
     return decorate
 
 
 def helper(function: Function) -> Function:
     """A function for compiled code to call; LLVM inlines it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))
+    decorate = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return cast(Function, decorate(function))
+
+
+@functools.cache
+def _toolchain() -> str:
+    """All that decides the machine code, apart from the source."""
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    switches = ("OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "SLP_VECTORIZE")
+    return repr((processor, versions, [getattr(numba.config, name, None) for name in switches]))
+
+
+def _through_the_cache(function: Any, arguments: tuple[Any, ...]) -> Any:
+    kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    files = _CacheFiles(Path(kernel.stats.cache_path), function)
+    if not files.are_whole():
+        files.delete()
+    kernel.compile(arguments)
+    kernel.disable_compile()
+    if kernel.stats.cache_misses:
+        with contextlib.suppress(OSError):  # another run may be deleting them
+            files.sign()
+            files.drop_oldest_variants()
+    return kernel
+
+
+class _CacheFiles:
+    """The files that numba keeps for one variant of a function, and their checksum."""
+
+    def __init__(self, folder: Path, function: Any) -> None:
+        module = Path(function.__code__.co_filename).stem
+        self._folder = folder
+        self._any_variant = f"{module}.{function.__name__}_{'[0-9a-f]' * 16}[-.]*"
+        self._variant = f"{module}.{function.__qualname__}"
+        self._signature = folder / f"{self._variant}.xxh3"
+
+    def _paths(self) -> list[Path]:
+        ours = (path for path in self._folder.iterdir() if path.name.startswith(self._variant))
+        return sorted(path for path in ours if path.suffix in (".nbi", ".nbc"))
+
+    def _checksum(self) -> bytes:
+        checksum = xxhash.xxh3_64()
+        for path in self._paths():
+            checksum.update(path.name.encode() + path.read_bytes())
+        return checksum.hexdigest().encode()
+
+    def are_whole(self) -> bool:
+        try:
+            return self._signature.read_bytes() == self._checksum()
+        except OSError:
+            return False
+
+    def sign(self) -> None:
+        self._signature.write_bytes(self._checksum())
+
+    def delete(self) -> None:
+        for path in [*self._paths(), self._signature]:
+            path.unlink(missing_ok=True)
+
+    def drop_oldest_variants(self) -> None:
+        paths = sorted(self._folder.glob(self._any_variant), key=lambda path: path.stat().st_mtime)
+        for path in paths[: -KEPT_VARIANTS * _FILES_OF_A_VARIANT]:
+            path.unlink(missing_ok=True)
