@@ -309,6 +309,16 @@ class _Values:
 class Settings(_Values):
     DEFAULTS = _defaults(SettingOptions)
 
+    @classmethod
+    def checked_from(cls, stored: Mapping[str, Any]) -> "Settings":
+        """Like `Settings(**stored)`, for JSON that may be damaged."""
+        for name in _FORMAT_1:
+            if name not in stored:
+                raise SettingsError(f"the setting {name} is missing")
+        custom = stored["tokenizer"] == CUSTOM
+        cls()._given({**stored, "tokenizer": None} if custom else stored)
+        return cls(**stored)
+
     def changed(self, options: Mapping[str, Any]) -> "Settings":
         """These settings, with each one that `options` gives."""
         given = self._given(options)

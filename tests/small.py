@@ -48,7 +48,7 @@ def small(slots=0.0, page_stripes=3):
 
     def divide(feed, *_):
         if not slots:
-            return sizing.Sizes(dict.fromkeys(feed.layouts, feed.rows), page_stripes, None)
+            return sizing.Sizes(dict(feed.rows), page_stripes, None)
         needs = {name: layout.stripe_rows for name, layout in feed.layouts.items()}
         room = {name: int(need * slots) for name, need in needs.items()}
         pages = {name: max(need, room[name] // 3) for name, need in needs.items()}

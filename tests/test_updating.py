@@ -27,8 +27,11 @@ from helpers import (
 )
 from oocw2v import methods
 from oocw2v.formats.importing import import_vectors
+from oocw2v.store import files
+from oocw2v.store.commit import commit
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
+from oocw2v.store.snapshot import Snapshot
 from small import small
 
 ONE = {"threads": 1, "backend": "numba"}
@@ -65,10 +68,14 @@ def test_counts_under_the_threshold_add_up(tmp_path):
 
 def test_a_count_of_three_billion(tmp_path):
     oocw2v.train(path := tmp_path / "m", [["oak", "elm"]] * 9, **QUICK).close()
-    with h5py.File(next(path.glob("data/*.h5")), "r+") as file:
-        file["counts"][0] = file["index/counts"][0] = 3_000_000_000
-    with mock.patch("oocw2v.runs.stages.insist_on_whole"):
-        model = oocw2v.open(path).update([["elm", "oak", "elm"]] * 9)
+    store = Store(path)
+    with store.writer(), Snapshot(store) as first:
+        edited = shutil.copy(next(path.glob("data/*.h5")), store.new_file("vocabulary", ".h5"))
+        with h5py.File(edited, "r+") as file:
+            file["counts"][0] = file["index/counts"][0] = 3_000_000_000
+        run, vocabulary = first.generation["history"][0], files.record_of(store, edited)
+        commit(store, first, run, tables={}, vectors="input", vocabulary=vocabulary)
+    model = oocw2v.open(path).update([["elm", "oak", "elm"]] * 9)
     assert counts_of(model) == {"elm": 3_000_000_018, "oak": 18}
     assert np.isfinite(vectors_of(model)).all()
 

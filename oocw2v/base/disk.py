@@ -1,13 +1,12 @@
 """Arrays in files, read and written by position so that none of it stays resident."""
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -52,13 +51,13 @@ def sync(path: Path) -> None:
             os.close(descriptor)
 
 
-def write_json(path: Path, value: Any) -> None:
+def replace_file(path: Path, content: bytes) -> None:
     """Replace `path` atomically and durably."""
     draft = path.with_name(path.name + ".tmp")
     with writing(path):
         with draft.open("wb", buffering=0) as file:
-            write_at(file.fileno(), json.dumps(value, separators=(",", ":")).encode(), 0)
-            system.sync(file.fileno())
+            write_at(file.fileno(), content, 0)
+        sync(draft)
         draft.replace(path)
     sync(path.parent)
 
@@ -83,6 +82,15 @@ def batches(array: Readable) -> Iterator[tuple[int, Array]]:
     """Each buffer's worth of `array`, after its position."""
     for start, end in spans(len(array), BUFFER // array.dtype.itemsize):
         yield start, array.read(start, end)
+
+
+def read_padded(array: Readable, start: int, end: int, filler: int) -> Array:
+    """A span of numbers, with `filler` at the positions that lie outside the array."""
+    out = np.full(end - start, filler, array.dtype)
+    low, high = max(start, 0), min(end, len(array))
+    if low < high:
+        out[low - start : high - start] = array.read(low, high)
+    return out
 
 
 @dataclass
@@ -157,14 +165,6 @@ class DiskArray:
         for _, values in batches(source):
             self.append(values)
 
-    def read_padded(self, start: int, end: int, filler: int) -> Array:
-        """Like `read`, with `filler` at the positions that lie outside the array."""
-        out = np.full(end - start, filler, self.dtype.base)
-        low, high = max(start, 0), min(end, self.length)
-        if low < high:
-            self.read_into(out[low - start : high - start], low)
-        return out
-
     def close(self) -> None:
         descriptor, self.descriptor = self.descriptor, -1
         if descriptor >= 0:
@@ -175,58 +175,11 @@ class DiskArray:
     def __reduce__(self) -> NoReturn:
         raise TypeError("a copy of a DiskArray would close its file")
 
-    def __enter__(self) -> "DiskArray":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-class Workspace:
-    """A folder of working arrays whose lengths a checkpoint records.
-
-    Opened again with those lengths, each array is as it was then: later appends are forgotten.
-    """
-
-    def __init__(self, folder: Path, lengths: dict[str, int]) -> None:
-        self.folder = folder
-        self._saved_bytes = lengths  # updated in place by `sync`
-        self._arrays: dict[str, DiskArray] = {}
-        self._discarded: list[str] = []
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-
-    def array(self, name: str, dtype: DTypeLike) -> DiskArray:
-        if name not in self._arrays:
-            length = self._saved_bytes.get(name, 0) // np.dtype(dtype).itemsize
-            self._arrays[name] = DiskArray(self.folder / name, dtype, length, write=True)
-        return self._arrays[name]
-
-    def discard(self, prefix: str) -> None:
-        """Delete these arrays; at the next `tidy`, if the last checkpoint needs them."""
-        for name in {*self._arrays, *self._saved_bytes}:
-            if name.startswith(prefix):
-                if (array := self._arrays.pop(name, None)) is not None:
-                    array.close()
-                if self._saved_bytes.pop(name, 0):
-                    self._discarded.append(name)
-                else:
-                    (self.folder / name).unlink(missing_ok=True)
-
-    def sync(self) -> None:
-        for name, array in self._arrays.items():
-            with writing(array.path):
-                system.sync(array.descriptor)
-            self._saved_bytes[name] = len(array) * array.dtype.itemsize
-        sync(self.folder)
-
-    def tidy(self) -> None:
-        while self._discarded:
-            (self.folder / self._discarded.pop()).unlink(missing_ok=True)
-
-    def close(self) -> None:
-        while self._arrays:
-            self._arrays.popitem()[1].close()
 
 
 def write_speed(folder: Path) -> float:
@@ -239,12 +192,3 @@ def write_speed(folder: Path) -> float:
     seconds = time.monotonic() - began
     probe.path.unlink()
     return len(noise) / seconds
-
-
-def first_short_file(folder: Path, lengths: dict[str, int]) -> Path | None:
-    """A file that has lost bytes since a checkpoint recorded its length, if there is one."""
-    for name, length in lengths.items():
-        path = folder / name
-        if length and (not path.is_file() or path.stat().st_size < length):
-            return path
-    return None

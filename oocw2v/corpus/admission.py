@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oocw2v.base.arrays import Array, equal_runs, spans
-from oocw2v.base.disk import DiskArray
+from oocw2v.base.disk import DiskArray, read_padded
 from oocw2v.errors import InputError
 from oocw2v.options import Settings
 from oocw2v.store.journal import Journal
@@ -34,7 +34,7 @@ def _batches(journal: Journal, index: Index, min_count: int) -> Iterator[_Batch]
     for keys in key_batches(index.keys):
         bounds = key_bounds(keys)
         end = first + len(bounds) - 1
-        counts, rows = index.counts.read(first, end), index.rows.read_padded(first, end, -1)
+        counts, rows = index.counts.read(first, end), read_padded(index.rows, first, end, -1)
         candidates = np.flatnonzero((rows < 0) & (counts >= min_count))
         journal.progress.update("sorting", end / len(index.counts))
         journal.poll()

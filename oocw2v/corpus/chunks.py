@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oocw2v.base.arrays import Array, Ids
-from oocw2v.base.disk import Workspace
+from oocw2v.base.workspace import Workspace
 from oocw2v.corpus.merging import Dictionary
 from oocw2v.sources import dictionary
 from oocw2v.sources.documents import Piece

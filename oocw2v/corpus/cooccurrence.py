@@ -5,14 +5,15 @@ then lies in a small square of the matrix whose sides are even samples of the vo
 cache of any size gets many cells from each row that it holds. Growth changes no key.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from oocw2v.base.arrays import Array, Ids
-from oocw2v.base.disk import DiskArray
+from oocw2v.base.disk import DiskArray, read_padded
 from oocw2v.base.jit import INT, compiled, helper, reads, writes
-from oocw2v.store.journal import Journal, State
+from oocw2v.store.journal import Journal
 
 ROW_BITS, DISTANCE_BITS = 26, 10
 CELL = np.dtype([("key", "<i8"), ("count", "<f8")])
@@ -77,7 +78,7 @@ def rows_of(cells: Array) -> Ids:
 
 
 def _count(text: DiskArray, start: int, end: int, window: int) -> Array:
-    tokens = text.read_padded(start - window, end, -1).astype(np.int64)
+    tokens = read_padded(text, start - window, end, -1).astype(np.int64)
     pairs = np.empty((end - start) * window, np.int64)
     pairs = pairs[: _list_pairs(tokens, window, window, pairs)]
     pairs.sort()
@@ -91,14 +92,31 @@ class _Run(NamedTuple):
     end: int
 
 
-def _merge(journal: Journal, runs: list[_Run], state: State, out: DiskArray) -> None:
-    positions = state.setdefault("positions", [run.start for run in runs])
+@dataclass
+class _Level:
+    """Sorted runs in one working array. Those of the next level are FAN_IN times longer."""
+
+    name: str = ""
+    ends: list[int] = field(default_factory=lambda: [0])
+
+
+@dataclass
+class _Cursor:
+    done: int = 0  # positions of the text
+    share: float = 0.0
+    levels: list[_Level] = field(default_factory=list)
+    positions: list[int] | None = None  # in the runs that are being merged
+
+
+def _merge(journal: Journal, runs: list[_Run], state: _Cursor, out: DiskArray) -> None:
+    positions = state.positions = state.positions or [run.start for run in runs]
     while left := sum(run.end - at for run, at in zip(runs, positions, strict=True)):
         parts, limit = [], 2**63 - 1
         for run, at in zip(runs, positions, strict=True):
             end = min(run.end, at + 16 + CELLS_AT_ONCE * (run.end - at) // left)
             parts.append(run.array.read(at, end))
-            limit = min(limit, parts[-1]["key"][-1]) if end < run.end else limit
+            if end < run.end:
+                limit = min(limit, parts[-1]["key"][-1])
         parts = [part[: part["key"].searchsorted(limit, "right")] for part in parts]
         keys, counts = (np.concatenate([part[name] for part in parts]) for name in ("key", "count"))
         order = np.argsort(keys)
@@ -108,42 +126,44 @@ def _merge(journal: Journal, runs: list[_Run], state: State, out: DiskArray) -> 
         merged["key"], merged["count"] = keys[firsts], np.add.reduceat(counts[order], firsts)
         out.append(merged)
         positions[:] = [at + len(part) for at, part in zip(positions, parts, strict=True)]
-        journal.progress.update("counting pairs", state["share"])
+        journal.progress.update("counting pairs", state.share)
         journal.tick()
-    del state["positions"]
+    state.positions = None
 
 
 def count(
     journal: Journal, text: DiskArray, window: int, earlier: DiskArray | None, out: DiskArray
 ) -> None:
     """Fill `out` with the sorted cells of the text, added to the `earlier` ones."""
-    state = journal.cursor("pairs", done=0, share=0.0, levels=[])
-    levels: list[dict[str, Any]] = state["levels"]  # each holds runs that are FAN_IN times longer
+    state = journal.cursor("pairs", _Cursor)
+    levels = state.levels
 
     def array_of(number: int) -> DiskArray:
         if number == len(levels):
-            levels.append({"name": "", "ends": [0]})
+            levels.append(_Level())
         level = levels[number]
-        level["name"] = level["name"] or f"pairs-{number}-{state['done']}-"
-        return journal.work.array(level["name"], CELL)
+        level.name = level.name or f"pairs-{number}-{state.done}-"
+        return journal.work.array(level.name, CELL)
 
     def runs_of(number: int) -> list[_Run]:
-        ends = levels[number]["ends"]
+        ends = levels[number].ends
         return [_Run(array_of(number), *ends[i : i + 2]) for i in range(len(ends) - 1)]
 
-    while state["done"] < len(text):
+    while state.done < len(text):
         # Merging as soon as a level is full keeps the disk used near the size of the result.
         for number, level in enumerate(levels):
-            if len(level["ends"]) > FAN_IN:
-                _merge(journal, runs_of(number), state, above := array_of(number + 1))
-                levels[number + 1]["ends"].append(len(above))
-                journal.work.discard(level["name"])
-                level.update(name="", ends=[0])
-        end = min(len(text), state["done"] + max(1, PAIRS_AT_ONCE // window))
-        (lowest := array_of(0)).append(_count(text, state["done"], end, window))
-        levels[0]["ends"].append(len(lowest))
-        state.update(done=end, share=end / len(text))
-        journal.progress.update("counting pairs", state["share"], end)
+            if len(level.ends) > FAN_IN:
+                above = array_of(number + 1)
+                _merge(journal, runs_of(number), state, above)
+                levels[number + 1].ends.append(len(above))
+                journal.work.discard(level.name)
+                levels[number] = _Level()
+        end = min(len(text), state.done + max(1, PAIRS_AT_ONCE // window))
+        lowest = array_of(0)
+        lowest.append(_count(text, state.done, end, window))
+        levels[0].ends.append(len(lowest))
+        state.done, state.share = end, end / len(text)
+        journal.progress.update("counting pairs", state.share, end)
         journal.tick()
     runs = [run for number in range(len(levels)) for run in runs_of(number)]
     _merge(journal, runs + ([_Run(earlier, 0, len(earlier))] if earlier else []), state, out)

@@ -1,13 +1,20 @@
 """The corpus as one array of rows, with -1 after each sentence."""
 
-from typing import Any
+from dataclasses import dataclass
 
 from oocw2v.base.arrays import Array
-from oocw2v.base.disk import DiskArray
+from oocw2v.base.disk import DiskArray, read_padded
 from oocw2v.base.jit import INT, compiled, reads, writes
+from oocw2v.base.workspace import refuse_strays
 from oocw2v.corpus.chunks import Chunks
 from oocw2v.sources.dictionary import SENTENCE_END
 from oocw2v.store.journal import Journal
+
+
+@dataclass
+class Encoded:
+    tokens: int = 0
+    neighbours: int = 0  # tokens that follow another in a sentence
 
 
 @compiled(writes("int32"), reads("int32"), INT)
@@ -24,17 +31,17 @@ def _to_rows(ids: Array, rows: Array, last: int) -> tuple[int, int, int]:
     return size, tokens, neighbours
 
 
-def encode(journal: Journal, chunks: Chunks, rows: DiskArray, out: DiskArray) -> dict[str, Any]:
+def encode(journal: Journal, chunks: Chunks, rows: DiskArray, out: DiskArray) -> Encoded:
     """`rows` has the row of each entry of the chunks' dictionaries."""
     records = chunks.records()
-    totals = journal.cursor("encoding", tokens=0, neighbours=0)
+    totals = journal.cursor("encoding", Encoded)
     for number in journal.steps("encoding", len(records), "encoding"):
         ids = chunks.ids.read(*records["ids"][number].tolist())
-        last = int(out.read_padded(len(out) - 1, len(out), SENTENCE_END)[0])
-        size, tokens, neighbours = _to_rows(
-            ids, rows.read(*records["counts"][number].tolist()), last
-        )
+        last = int(read_padded(out, len(out) - 1, len(out), SENTENCE_END)[0])
+        entry_rows = rows.read(*records["counts"][number].tolist())
+        refuse_strays(ids, SENTENCE_END, len(entry_rows), chunks.ids.path)
+        size, tokens, neighbours = _to_rows(ids, entry_rows, last)
         out.append(ids[:size])
-        totals["tokens"] += tokens
-        totals["neighbours"] += neighbours
+        totals.tokens += tokens
+        totals.neighbours += neighbours
     return totals

@@ -4,6 +4,7 @@ Every merge logs where its inputs' entries went, so the way back needs no compar
 """
 
 import itertools
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -48,11 +49,26 @@ def _next_keys(inputs: list[Dictionary], positions: list[list[int]]) -> list[byt
     for each, (at, _), rest in zip(inputs, positions, left, strict=True):
         size = min(rest, LONGEST_TOKEN + 1 + BATCH_BYTES * rest // total)
         keys = each.keys.read_bytes(at, at + size)
-        buffers.append(keys := keys[: keys.rfind(END) + 1])
+        keys = keys[: keys.rfind(END) + 1]
+        buffers.append(keys)
         if size < rest:
             lasts.append(keys[keys.rfind(END, 0, -1) + 1 : -1])
     limit = min(lasts, default=None)
     return buffers if limit is None else [keys[: _cut_after(keys, limit)] for keys in buffers]
+
+
+@dataclass
+class _Merging:
+    ends: list[tuple[int, int]] = field(default_factory=lambda: [(0, 0)])  # of keys and entries
+    positions: list[list[int]] | None = None  # the same two, in each input of the present group
+
+
+@dataclass
+class _Carrying:
+    group: int = 0
+    entries: list[int] | None = None  # the next of each input of that group
+    log: int = 0
+    merged: int = 0
 
 
 class _Level:
@@ -60,7 +76,7 @@ class _Level:
 
     def __init__(self, journal: Journal, number: int, groups: list[list[Dictionary]]) -> None:
         self._journal, self._groups, self.name = journal, groups, f"merge-{number}-"
-        self._cursor = journal.cursor(self.name, ends=[[0, 0]], positions=None)
+        self._cursor = journal.cursor(self.name, _Merging)
         work = journal.work
         self.merged = Index(
             work.array(self.name + "keys", np.uint8),
@@ -71,16 +87,16 @@ class _Level:
 
     def merge(self) -> list[Dictionary]:
         cursor, merged = self._cursor, self.merged
-        for inputs in self._groups[len(cursor["ends"]) - 1 :]:
-            positions = cursor["positions"] or [[each.start, each.entry] for each in inputs]
-            cursor["positions"] = positions
+        for inputs in self._groups[len(cursor.ends) - 1 :]:
+            positions = cursor.positions or [[each.start, each.entry] for each in inputs]
+            cursor.positions = positions
             while any(parts := _next_keys(inputs, positions)):
                 self._merge_batch(inputs, positions, parts)
                 self._journal.progress.update("counting", None)
                 self._journal.tick()
-            cursor["ends"].append([len(merged.keys), len(merged.counts)])
-            cursor["positions"] = None
-        ends = cursor["ends"]
+            cursor.ends.append((len(merged.keys), len(merged.counts)))
+            cursor.positions = None
+        ends = cursor.ends
         return [
             Dictionary(merged.keys, merged.counts, None, start, end, entry)
             for (start, entry), (end, _) in itertools.pairwise(ends)
@@ -109,23 +125,26 @@ class _Level:
 
     def carry_back(self, rows: Readable, out: DiskArray) -> None:
         """Given the row of each merged key, write the row of each input entry."""
-        cursor = self._journal.cursor(self.name + "back", group=0, entries=None, log=0, merged=0)
-        while cursor["group"] < len(self._groups):
-            inputs = self._groups[cursor["group"]]
-            entries = cursor["entries"] = cursor["entries"] or [each.entry for each in inputs]
-            while cursor["merged"] < self._cursor["ends"][cursor["group"] + 1][1]:
-                at = cursor["log"] + 1 + len(inputs)
-                distinct, *sizes = self._log.read(cursor["log"], at).tolist()
-                found = rows.read(cursor["merged"], cursor["merged"] + distinct)
+        cursor = self._journal.cursor(self.name + "back", _Carrying)
+        while cursor.group < len(self._groups):
+            inputs = self._groups[cursor.group]
+            entries = cursor.entries = cursor.entries or [each.entry for each in inputs]
+            _, last_entry = self._cursor.ends[cursor.group + 1]
+            while cursor.merged < last_entry:
+                at = cursor.log + 1 + len(inputs)
+                distinct, *sizes = self._log.read(cursor.log, at).tolist()
+                found = rows.read(cursor.merged, cursor.merged + distinct)
                 found = found[self._log.read(at, at + sum(sizes))]
                 for number, own in enumerate(_split(found, sizes)):
                     if inputs[number].rows is None:
                         out.write(entries[number], own)
                     entries[number] += len(own)
-                cursor.update(log=at + sum(sizes), merged=cursor["merged"] + distinct)
-                self._journal.progress.update("numbering", cursor["merged"] / len(rows))
+                cursor.log = at + sum(sizes)
+                cursor.merged += distinct
+                self._journal.progress.update("numbering", cursor.merged / len(rows))
                 self._journal.tick()
-            cursor.update(group=cursor["group"] + 1, entries=None)
+            cursor.group += 1
+            cursor.entries = None
 
 
 def _split(values: Array, sizes: list[int]) -> list[Array]:

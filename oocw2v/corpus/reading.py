@@ -39,19 +39,37 @@ class _Batch:
         self.size += sum(len(piece.data) for piece in pieces)
 
 
+@dataclass
+class _Cursor:
+    partial: tuple[int, int] = (0, 0)  # as in a batch
+    partial_from: int = 0  # that source's first chunk
+    dropped: list[list[int]] = field(default_factory=list)
+    repeats: int = 0
+    tokens: int = 0
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Read:
+    """What the reading came to. It goes into the model's history."""
+
+    tokens: int
+    notes: list[str]
+    sources: int
+    repeats: int  # sources that the model had already
+
+
 class Reader:
     def __init__(self, journal: Journal, known: ledger.Known, run: int) -> None:
         self._journal, self._known, self._run = journal, known, run
-        self._cursor = journal.cursor(
-            "reading", partial=[0, 0], partial_from=0, dropped=[], repeats=0, tokens=0, notes={}
-        )
-        self._notes, self._advised = Notes(self._cursor["notes"]), False
+        self._cursor = journal.cursor("reading", _Cursor)
+        self._notes, self._advised = Notes(self._cursor.notes), False
         self.ledger = journal.work.array("ledger", ledger.RECORD)
 
     def chunks(self) -> Chunks:
-        return Chunks(self._journal.work, self._cursor["dropped"])
+        return Chunks(self._journal.work, self._cursor.dropped)
 
-    def read(self, corpus: Corpus, tokenizer: str, pool: Executor, workers: int) -> dict[str, Any]:
+    def read(self, corpus: Corpus, tokenizer: str, pool: Executor, workers: int) -> Read:
         stored = self.chunks()
         pending: deque[tuple[_Batch, Future[Counted]]] = deque()
 
@@ -59,10 +77,18 @@ class Reader:
             batch, counted = pending.popleft()
             self._store(stored, batch, counted.result())
             share = batch.consumed / corpus.size if corpus.size else None
-            self._journal.progress.update("reading", share, self._cursor["tokens"])
+            self._journal.progress.update("reading", share, self._cursor.tokens)
             self._journal.tick()
 
-        for batch in self._batches(corpus):
+        def next_batch() -> _Batch | None:
+            try:
+                return next(batches, None)
+            except KeyboardInterrupt:  # it came from the corpus, so no step is half done
+                self._journal.checkpoint(may_stop=False)
+                raise
+
+        batches = self._batches(corpus)
+        for batch in iter(next_batch, None):
             self._advise(batch, tokenizer)
             pending.append((batch, pool.submit(chunks.count, batch.pieces, tokenizer)))
             if len(pending) > workers:
@@ -71,20 +97,19 @@ class Reader:
             store_oldest()
         records, notes = stored.records(), Notes(corpus.notes.tally | self._notes.tally)
         too_long = int(records["too_long"].sum())
-        said = notes.lines() + [
-            f"tokens over {LONGEST_TOKEN:,} bytes skipped: {too_long:,}"
-        ] * bool(too_long)
-        digests = (digests := self.ledger.read()["digest"])[digests != ledger.NO_TEXT]
-        if copies := len(digests) - len(np.unique(digests)):
+        said = notes.lines()
+        if too_long:
+            said.append(f"tokens over {LONGEST_TOKEN:,} bytes skipped: {too_long:,}")
+        digests = self.ledger.read()["digest"]
+        digests = digests[digests != ledger.NO_TEXT]
+        copies = len(digests) - len(np.unique(digests))
+        if copies:
             said.append(f"files with the same text as another, and counted again: {copies:,}")
         for line in said:
             self._journal.progress.warn(line)
-        return {
-            "tokens": int(records["tokens"].sum()),
-            "notes": said,
-            "sources": len(self.ledger),
-            "repeats": self._cursor["repeats"],
-        }
+        tokens = self._journal.state.tokens = int(records["tokens"].sum())
+        self._journal.state.stage = "preparing"
+        return Read(tokens, said, len(self.ledger), self._cursor.repeats)
 
     def _advise(self, batch: _Batch, tokenizer: str) -> None:
         text = next((piece.data for piece in batch.pieces if not piece.tokenized), b"")
@@ -94,24 +119,24 @@ class Reader:
 
     def _store(self, stored: Chunks, batch: _Batch, counted: Counted) -> None:
         cursor = self._cursor
-        if not cursor["partial"][0]:
-            cursor["partial_from"] = len(stored)
+        if not cursor.partial[0]:
+            cursor.partial_from = len(stored)
         stored.append(counted)
         self.ledger.append(np.array(batch.finished, ledger.RECORD))
         if batch.drops_partial:
-            cursor["dropped"].append([cursor["partial_from"], len(stored)])
+            cursor.dropped.append([cursor.partial_from, len(stored)])
         for piece in batch.pieces:
             for note in piece.notes or ():
                 self._notes.add(*note)
-        cursor["partial"] = list(batch.partial)
-        cursor["repeats"] += batch.repeats
-        cursor["tokens"] += int(counted.counts.sum())
+        cursor.partial = batch.partial
+        cursor.repeats += batch.repeats
+        cursor.tokens += int(counted.counts.sum())
 
     def _batches(self, corpus: Corpus) -> Iterator[_Batch]:
         """Small sources share a chunk. A large one has its own, so that they can be dropped."""
         sources, batch = iter(corpus), _Batch()
         ledger.confirm(sources, self.ledger.read(), and_no_more=False)
-        taken, digest = self._cursor["partial"]
+        taken, digest = self._cursor.partial
         for source in sources:
             pieces = ledger.Hashed(source)
             if taken and pieces.skip(taken) != digest:

@@ -1,5 +1,6 @@
 """Memory, disk and time, from a corpus's estimated size and two short trials on this machine."""
 
+import functools
 import statistics
 import tempfile
 from pathlib import Path
@@ -14,8 +15,7 @@ from oocw2v.base.progress import Progress
 from oocw2v.base.units import MIB
 from oocw2v.errors import DivergedError, InputError
 from oocw2v.estimate.census import Spectrum
-from oocw2v.methods.common.blocks import BLOCK, STRIPE
-from oocw2v.methods.common.windows import NOISE_PER_ROW, POOL
+from oocw2v.methods.common.workload import Outline
 from oocw2v.options import CUSTOM, Resources, Settings
 from oocw2v.runs.job import Job
 from oocw2v.sources.documents import Piece
@@ -28,7 +28,6 @@ TRIAL_BYTES = 48 * MIB  # of rows
 # Fitted to the runs in docs/figures.md.
 ROUTING_SPEED = 5e8  # bytes a second through inboxes, when the disk keeps up
 MERGING = 1.5  # the time of merging, admitting and encoding, against that of reading
-CELL_GROWTH = 0.8  # GloVe's cells grow as this power of the tokens
 START_SECONDS = 1.5
 _TO_TEXT = bytes.maketrans(GAP + BREAK, b" \n")
 
@@ -90,37 +89,27 @@ def _missed(size: Sized, cached: float, power: float) -> float:
 def estimate(
     size: Sized, text: list[Piece], settings: Settings, resources: Resources, budget: Budget
 ) -> dict[str, Any]:
-    layouts = methods.load(settings.method).tables(settings)
-    row = 4 * sum(layout.width for layout in layouts.values())
+    method = methods.load(settings.method)
+    row = 4 * sum(layout.width for layout in method.tables(settings).values())
     tried = trial(text, settings, resources, budget, row) or Trial(resources.backend, 1, 0, 0)
-    tables, scale = size.words * row, size.tokens / max(1, tried.tokens)
+    tables = size.words * row
     vocabulary = (size.spectrum.keys.sum() + size.words) * (size.key_bytes + 10)
     cached = (budget.total - RUNTIME) / (1.2 * row)
     paged = size.words > cached
-    if settings.method == "glove":
-        scale **= CELL_GROWTH if scale > 1 else 1
-        cells = tried.examples / 2 * scale
-        kept, working, preparing = 16 * cells + tables / 2, 32 * cells, 40 * cells
-        moved = paged * tables * size.words / cached / 2 * settings.epochs
-    else:
-        noise = POOL * settings.negative / (BLOCK * STRIPE)  # entries for each token
-        tape = min(
-            settings.epochs * noise * size.tokens,
-            max(noise * size.tokens, NOISE_PER_ROW * size.words),
-        )
-        kept, working = min(settings.replay_store, 4.4 * size.tokens), 4.4 * size.tokens + 4 * tape
-        preparing = 2 * working
-        misses = 2 * _missed(size, cached / 2, 1) + noise * _missed(
-            size, cached / 2, settings.ns_exponent
-        )
-        moved = paged * misses * size.tokens * settings.epochs * row / 2
-    plans = paged * 6 * size.tokens * settings.epochs
+    missed = functools.partial(_missed, size)
+    outline = Outline(
+        size.tokens, size.words, row, cached, max(1, tried.tokens), tried.examples, missed
+    )
+    trials, kept, working, preparing, moved = method.workload(settings, outline)
+    plans = 6 * size.tokens * settings.epochs
+    if not paged:
+        plans = moved = 0
     counting = 9 * size.tokens + size.entries * (size.key_bytes + 12) + 2 * vocabulary
     model = tables + vocabulary + kept
     written = model + counting + working + preparing + plans + moved
     with tempfile.TemporaryDirectory(prefix="oocw2v-", dir=resources.scratch) as folder:
         speed = min(ROUTING_SPEED, write_speed(Path(folder)))
-    training = tried.seconds * scale * settings.epochs
+    training = tried.seconds * trials * settings.epochs
     seconds = (
         START_SECONDS
         + (1 + MERGING) * size.reading_seconds

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import itertools
-import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from oocw2v.base.arrays import Array, spans
-from oocw2v.base.disk import Computed, DiskArray, Workspace, batches
+from oocw2v.base.disk import Computed, DiskArray, batches
+from oocw2v.base.workspace import Workspace
 from oocw2v.corpus import chunks
 from oocw2v.corpus.admission import ROWS_AT_ONCE
 from oocw2v.corpus.merging import Merger
@@ -23,10 +23,11 @@ from oocw2v.sources import containers, opening
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.notes import Notes
 from oocw2v.sources.rules import LONGEST_TOKEN
+from oocw2v.store.commit import commit
 from oocw2v.store.directory import Store
-from oocw2v.store.journal import Control, Journal
+from oocw2v.store.journal import Control, Journal, Unsaved
 from oocw2v.store.keys import END, key_bounds, pick_keys
-from oocw2v.store.records import Generation, timestamp
+from oocw2v.store.records import Checkpoint, FileRecord, TableRecord
 from oocw2v.store.tables import Table, empty_table
 from oocw2v.store.vocabulary import Index, save_vocabulary
 
@@ -54,16 +55,17 @@ def import_vectors(
             )
         # Apart from any unfinished run, which goes only if the import succeeds.
         (staging := copy.copy(store)).work = store.work / "import"
-        # An import is quick to repeat, so its journal never comes due.
-        resources = Resources.chosen({}).replace(checkpoint_every=np.inf)
         try:
             files = containers.members(str(path), raw, Notes())
             file = VectorFile(next(files, None) or _no_file(path), format)
-            with contextlib.closing((journal := Journal(staging, {}, resources, control)).work):
-                generation = _Import(journal, file).run(limit, tokenizer)
+            journal = Unsaved(staging, Checkpoint("", "import", {}), Resources.chosen({}), control)
+            with contextlib.closing(journal.work):
+                run, table, vocabulary = _Import(journal, file).run(limit, tokenizer)
             if not limit and (other := next(files, None)):
                 raise InputError(f"{path} also holds {other.name}; unpack the file to import")
-            store.publish(secrets.token_hex(8), generation)
+            commit(
+                store, None, run, tables={"input": table}, vectors="input", vocabulary=vocabulary
+            )
         finally:
             shutil.rmtree(staging.work, ignore_errors=True)
             with contextlib.suppress(Error):
@@ -84,7 +86,10 @@ class _Import:
         self._vectors = journal.work.array("vectors", ("<f4", (file.dim,)))
         self._mended = 0
 
-    def run(self, limit: int | None, tokenizer: str | None) -> Generation:
+    def run(
+        self, limit: int | None, tokenizer: str | None
+    ) -> tuple[dict[str, Any], TableRecord, FileRecord]:
+        """Gives the history's entry, the vectors and the vocabulary."""
         journal, work = self._journal, self._work
         self._read(limit)
         merger = Merger(journal, self._chunks.dictionaries(), None)
@@ -104,24 +109,13 @@ class _Import:
         ).stored()
         entry: dict[str, Any] = {
             "kind": "import",
-            "date": timestamp(),
             "settings": settings,
             "data": self._file.name,
             "seconds": journal.seconds(),
             "tokens": 0,
             "words": words,
-            "added": words,
         }
-        return Generation(
-            settings=settings,
-            words=words,
-            tokens=0,
-            vocabulary=save_vocabulary(journal.store, work, keys, counts, index),
-            tables={"input": table},
-            vectors="input",
-            arrays={},
-            history=[entry],
-        )
+        return entry, table, save_vocabulary(journal.store, work, keys, counts, index)
 
     def _read(self, limit: int | None) -> None:
         rows, size = self._file.rows(limit), BATCH_BYTES // (4 * self._file.dim + 1000) + 1

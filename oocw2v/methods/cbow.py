@@ -1,7 +1,13 @@
 """CBOW: predict a token from the mean of its neighbours."""
 
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
 from oocw2v.methods.common.windows import WindowMethod
 
 
-class METHOD(WindowMethod):
-    defaults = {"lr": 0.05}  # noqa: RUF012
+class Cbow(WindowMethod):
+    defaults: ClassVar[Mapping[str, Any]] = {"lr": 0.05}
+
+
+METHOD = Cbow

@@ -1,6 +1,8 @@
 """GloVe's work: the cells of the co-occurrence matrix, in an order that suits any cache."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from oocw2v.base.disk import BUFFER, batches
 from oocw2v.base.draws import key_for, permutation
 from oocw2v.errors import InputError
 from oocw2v.methods.common.method import Prepared, rates
+from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
 from oocw2v.paging.schedule import Layout, Loaded, Place
 from oocw2v.store import files
@@ -20,10 +23,16 @@ from oocw2v.store.tables import Table, empty_table
 STRIPE = 2048  # cells
 STRETCH = 1 << 15  # cells that are shuffled together
 WEIGHT_EXPONENT = 0.75
+CELL_GROWTH = 0.8  # the cells grow as this power of the tokens
+
+
+@dataclass
+class _Shuffling:
+    hottest: int = 0  # summed over the stretches: the cells of each one's commonest row
 
 
 class GloveMethod:
-    defaults = {"lr": 0.4, "window": 10, "epochs": 15}  # noqa: RUF012
+    defaults: ClassVar[Mapping[str, Any]] = {"lr": 0.4, "window": 10, "epochs": 15}
     served = "vectors"
     worst_loss = 1e4
 
@@ -33,18 +42,33 @@ class GloveMethod:
         centre[:2], spread[4:] = 1, 0.5 / settings.dim
         return {"glove": Layout(centre, spread, 2 * STRIPE, sums=2)}
 
+    @staticmethod
+    def workload(settings: Settings, corpus: Outline) -> Workload:
+        trials = corpus.tokens / corpus.trial_tokens
+        if trials > 1:
+            trials **= CELL_GROWTH
+        cells, table = corpus.trial_examples / 2 * trials, corpus.words * corpus.row_bytes
+        return Workload(
+            trials=trials,
+            kept=16 * cells + table / 2,
+            working=32 * cells,
+            preparing=40 * cells,
+            moved=table * corpus.words / corpus.cached_rows / 2 * settings.epochs,
+        )
+
     def __init__(self, journal: Journal, data: Prepared) -> None:
         from oocw2v.corpus import cooccurrence
 
         self._journal, self._data, self._settings = journal, data, data.settings
-        self.rows, self.layouts = len(data.counts), self.tables(data.settings)
-        if self.rows > (most := 2**cooccurrence.ROW_BITS):
+        self.rows, self.layouts = {"glove": len(data.counts)}, self.tables(data.settings)
+        most = 2**cooccurrence.ROW_BITS
+        if len(data.counts) > most:
             raise InputError(f"GloVe takes at most {most:,} keys; pass --max-vocab")
         self._counts = journal.work.array("cooccurrences", cooccurrence.CELL)
         self._pairs = journal.work.array("cell-pairs", ("<i4", (2,)))
         self._goals = journal.work.array("cell-goals", ("<f4", (2,)))
-        journal.stage("cooccurrences", self._count)
-        self.hottest = journal.stage("cells", self._shuffle)
+        journal.once("cooccurrences", self._count)
+        self.hottest = journal.stage("cells", float, self._shuffle)
         self.stripe_tokens, self.stripe_bytes = STRIPE, 8 * STRIPE
         self.epoch_stripes = -(-len(self._pairs) // STRIPE)
         self.stripes = self.epoch_stripes * self._settings.epochs
@@ -62,7 +86,7 @@ class GloveMethod:
         """Returns the largest share that one row has of a stretch, on average."""
         from oocw2v.corpus import cooccurrence
 
-        settings, cursor = self._settings, self._journal.cursor("cells", hottest=0)
+        settings, cursor = self._settings, self._journal.cursor("cells", _Shuffling)
         for start, end in self._journal.spans("cells", len(self._counts), STRETCH, "shuffling"):
             order = permutation(key_for(settings.seed, "cells", start), end - start)
             cells = self._counts.read(start, end)
@@ -70,8 +94,8 @@ class GloveMethod:
             weights = np.minimum(1, counts / settings.x_max) ** WEIGHT_EXPONENT
             self._pairs.append(pairs)
             self._goals.append(np.stack([np.log(counts), weights], axis=1))
-            cursor["hottest"] += int(np.bincount(pairs.reshape(-1) % 65521).max())
-        return float(min(1, cursor["hottest"] / len(self._counts)))
+            cursor.hottest += int(np.bincount(pairs.reshape(-1) % 65521).max())
+        return float(min(1, cursor.hottest / len(self._counts)))
 
     def _cells(self, start: int, end: int) -> tuple[int, int]:
         first = start % self.epoch_stripes * STRIPE  # a page stays in its epoch
@@ -82,7 +106,8 @@ class GloveMethod:
 
     def load(self, start: int, end: int, place: Place) -> Loaded:
         settings, data = self._settings, self._data
-        slots = place("glove", rows := self.ids(start, end)["glove"])
+        rows = self.ids(start, end)["glove"]
+        slots = place("glove", rows)
         page = Cells(
             pairs=slots,
             goals=self._goals.read(*self._cells(start, end)),
@@ -100,9 +125,9 @@ class GloveMethod:
         store, dim, earlier = self._journal.store, self._settings.dim, self._data.earlier
         trained = Table(store, tables["glove"])
         served = earlier.vectors if earlier else Table(store, empty_table(dim))
-        parts = (trained.read(*span) for span in spans(self.rows, BUFFER // (4 * trained.width)))
+        parts = (trained.read(*span) for span in spans(len(trained), BUFFER // (4 * trained.width)))
         sums = (rows[:, 4::2] + rows[:, 5::2] for rows in parts)
-        tables[self.served] = served.save_rows(self.served, self.rows, sums)
+        tables[self.served] = served.save_rows(self.served, len(trained), sums)
         counts = (part for _, part in batches(self._counts))
         kind = "cooccurrences"
         return {kind: files.save_array(store, kind, self._counts.dtype, len(self._counts), counts)}

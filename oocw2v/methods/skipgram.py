@@ -3,5 +3,8 @@
 from oocw2v.methods.common.windows import WindowMethod
 
 
-class METHOD(WindowMethod):
-    defaults: dict[str, float] = {}  # noqa: RUF012
+class SkipGram(WindowMethod):
+    """The kernels tell the window methods apart by their names."""
+
+
+METHOD = SkipGram

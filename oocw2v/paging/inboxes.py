@@ -12,6 +12,7 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, Ids, equal_runs, spans
 from oocw2v.base.disk import DiskArray, sync, write_at, writing
+from oocw2v.base.workspace import Saved, extent_of, saved_length
 
 GROUP = 1024
 BATCH_BYTES = 2 << 20
@@ -36,10 +37,11 @@ class Parcels:
 class Inboxes:
     """One table's inboxes. None stays open, so that their number is no limit."""
 
-    def __init__(self, folder: Path, table: str, width: int, saved: dict[str, int]) -> None:
+    def __init__(self, folder: Path, table: str, width: int, saved: Saved) -> None:
         self._folder, self._table, self._dtype = folder, table, np.dtype(("<i4", (width + 2,)))
-        self._saved = saved  # the bytes in each file at the last checkpoint; updated by `sync`
-        self._bytes = dict(saved)
+        self._saved = saved  # updated in place by `sync`
+        self._bytes = {name: saved_length(saved, name) for name in saved}
+        self._saved_bytes = dict(self._bytes)
         self._emptied: list[str] = []
         self.batch = max(1, BATCH_BYTES // self._dtype.itemsize)
         self._buffer = np.empty(self.batch, self._dtype)
@@ -50,7 +52,7 @@ class Inboxes:
 
     @property
     def unsaved(self) -> int:
-        return sum(size - self._saved.get(name, 0) for name, size in self._bytes.items())
+        return sum(size - self._saved_bytes.get(name, 0) for name, size in self._bytes.items())
 
     def blank(self, count: int) -> Parcels:
         """At most a batch; good until the next use of these inboxes."""
@@ -83,7 +85,8 @@ class Inboxes:
 
     def receive(self, box: int) -> Iterator[Parcels]:
         name = self._name(box)
-        if not (size := self._bytes.pop(name, 0)):
+        size = self._bytes.pop(name, 0)
+        if not size:
             return
         with DiskArray(self._folder / name, self._dtype) as file:
             for start, end in spans(size // self._dtype.itemsize, self.batch):
@@ -93,7 +96,7 @@ class Inboxes:
         # Only what the last checkpoint counted on must stay; the rest may never reach the disk.
         with writing(file.path):
             if name in self._saved:
-                os.truncate(file.path, self._saved[name])
+                os.truncate(file.path, self._saved_bytes[name])
                 self._emptied.append(name)
             else:
                 file.path.unlink()
@@ -102,11 +105,14 @@ class Inboxes:
         return f"{self._table}-{box}" if box >= 0 else f"{self._table}-group{box}"
 
     def sync(self) -> None:
+        for name in self._saved.keys() - self._bytes.keys():
+            del self._saved[name]
         for name, size in self._bytes.items():
-            if size != self._saved.get(name):
-                sync(self._folder / name)
-        self._saved.clear()
-        self._saved.update(self._bytes)
+            path, saved = self._folder / name, self._saved_bytes.get(name, 0)
+            if size > saved:
+                sync(path)
+                self._saved.setdefault(name, []).append(extent_of(path, saved, size))
+        self._saved_bytes = dict(self._bytes)
 
     def tidy(self) -> None:
         while self._emptied:

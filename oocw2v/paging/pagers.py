@@ -1,7 +1,6 @@
 """Two ways to keep a page's rows in the back end's slots: all at once, or routed through disk."""
 
 import contextlib
-import copy
 import shutil
 import time
 from collections.abc import Mapping
@@ -12,11 +11,13 @@ import numpy as np
 
 from oocw2v.backend import Session
 from oocw2v.paging.arena import Arena
-from oocw2v.paging.rounds import Round, lost_file, new_round
-from oocw2v.paging.schedule import Loaded, Schedule, page_limit
+from oocw2v.paging.bounds import check_page
+from oocw2v.paging.position import Position, RoundState
+from oocw2v.paging.rounds import Round, damaged_file, new_round
+from oocw2v.paging.schedule import Loaded, Schedule, epoch_end
 from oocw2v.paging.shards import Shards
 from oocw2v.paging.sizing import Sizes
-from oocw2v.store.journal import Journal, State
+from oocw2v.store.journal import Journal
 
 SCRATCH_CHECKPOINTS = 12  # intervals between two returns of the rows to the model directory
 
@@ -50,9 +51,10 @@ class Resident:
         tables: Mapping[str, Shards],
         session: Session,
         sizes: Sizes,
+        position: Position,
     ) -> None:
         self._journal, self._schedule, self._tables = journal, schedule, tables
-        self._session, self._sizes = session, sizes
+        self._session, self._sizes, self._position = session, sizes, position
 
     def begin(self) -> None:
         for name, shards in self._tables.items():
@@ -61,17 +63,27 @@ class Resident:
                 self._session.put(name, slots, shards.read(number))
 
     def load(self, start: int) -> Loaded | None:
-        end = page_limit(self._schedule, start, self._sizes.page_stripes)
-        return self._schedule.load(start, end, lambda _, rows: rows) if end > start else None
+        end = min(
+            start + self._sizes.page_stripes, epoch_end(self._schedule, start), self._position.end
+        )
+        if end == start:
+            return None
+        loaded = self._schedule.load(start, end, lambda _, rows: rows)
+        check_page(loaded.page, self._sizes.slots, self._journal.store.work)
+        return loaded
 
     def unsaved_bytes(self) -> int:
         return sum(4 * shards.rows * shards.width for shards in self._tables.values())
 
     def checkpoint(self) -> None:
-        self.end()
+        self._save()
         self._journal.checkpoint()
 
     def end(self) -> None:
+        self._save()
+        self._position.finished = True
+
+    def _save(self) -> None:
         for name, shards in self._tables.items():
             written = []
             for number in range(len(shards)):
@@ -86,14 +98,14 @@ class Resident:
         pass
 
 
-def _suits(round_state: State, sizes: Sizes) -> bool:
+def _suits(round_state: RoundState, sizes: Sizes) -> bool:
     """Whether a round that was planned for another budget can, and should, go on in this one."""
     return (
         sizes.page_rows is not None
-        and round_state["page_stripes"] <= 1.25 * sizes.page_stripes + 1
+        and round_state.page_stripes <= 1.25 * sizes.page_stripes + 1
         and all(
             2 * rows <= sizes.slots[name] <= 6 * rows
-            for name, rows in round_state["page_rows"].items()
+            for name, rows in round_state.page_rows.items()
         )
     )
 
@@ -108,10 +120,10 @@ class Routed:
         tables: Mapping[str, Shards],
         session: Session,
         sizes: Sizes,
-        cursor: State,
+        position: Position,
     ) -> None:
         self._journal, self._schedule, self._tables = journal, schedule, tables
-        self._sizes, self._cursor = sizes, cursor
+        self._sizes, self._position = sizes, position
         self._arenas = {name: Arena(session, tables[name], sizes.slots[name]) for name in tables}
         self._open: Round | None = None
         self._began = 0.0
@@ -122,25 +134,26 @@ class Routed:
         return self._open
 
     def begin(self) -> None:
-        cursor, sizes = self._cursor, self._sizes
-        if not cursor["round"]:
-            start = cursor["done"]["stripes"]
-            cursor["round"] = new_round(
-                self._journal, start, sizes.page_stripes, sizes.page_rows or {}
-            )
-            cursor["round"]["origin"] = copy.deepcopy(cursor["done"])
-        self._open = Round(self._journal, self._tables, cursor["round"])
+        position, sizes = self._position, self._sizes
+        if not position.round:
+            rows = sizes.page_rows or {}
+            position.round = new_round(self._journal, position.done, sizes.page_stripes, rows)
+        self._open = Round(self._journal, self._tables, position.round)
         self._began = time.monotonic()
-        self._round.begin(self._schedule)
+        self._round.begin(self._schedule, position.end)
 
     def load(self, start: int) -> Loaded | None:
         if not self._round.has_pages:
             return None
-        page = self._round.state["next"]
+        page = self._round.state.next
         self._round.each_table(partial(self._load_rows, page))
-        self._round.state["next"] = page + 1
+        self._round.state.next = page + 1
         end = self._round.plan.end(page)
-        return self._schedule.load(start, end, lambda table, rows: self._arenas[table].place(rows))
+        loaded = self._schedule.load(
+            start, end, lambda table, rows: self._arenas[table].place(rows)
+        )
+        check_page(loaded.page, self._sizes.slots, self._journal.store.work)
+        return loaded
 
     def _load_rows(self, page: int, table: str) -> None:
         rows, pages = self._round.plan.page(table, page)
@@ -148,7 +161,7 @@ class Routed:
         self._arenas[table].load(page, rows, due, self._round.inboxes[table])
 
     def _empty(self, table: str) -> None:
-        self._arenas[table].empty(self._round.inboxes[table], self._round.state["next"] - 1)
+        self._arenas[table].empty(self._round.inboxes[table], self._round.state.next - 1)
 
     def unsaved_bytes(self) -> int:
         cached = sum(4 * self._sizes.slots[name] * t.width for name, t in self._tables.items())
@@ -162,40 +175,42 @@ class Routed:
         limit = SCRATCH_CHECKPOINTS * self._journal.resources.checkpoint_every
         overdue = self._journal.stopping or time.monotonic() - self._began > limit
         if self._round.on_scratch and overdue:  # the scratch folder may not outlive this job
-            self._round.state["recalled"] = True
+            self._round.state.recalled = True
         else:
             self._round.checkpoint()
 
     def end(self) -> None:
         self._round.each_table(self._empty)
-        _end_round(self._journal, self._schedule, self._round, self._cursor)
+        _end_round(self._journal, self._round, self._position)
 
     def close(self) -> None:
         if self._open:
             self._open.close()
 
 
-def _end_round(journal: Journal, schedule: Schedule, ending: Round, cursor: State) -> None:
+def _end_round(journal: Journal, ending: Round, position: Position) -> None:
     with contextlib.closing(ending):
         ending.end(may_stop=not ending.on_scratch)
-    cursor["round"] = None
-    cursor["finished"] = cursor["done"]["stripes"] == schedule.stripes
+    position.round = None
+    position.finished = position.done.stripes == position.end
     journal.due()
-    journal.checkpoint(ending.remove, may_stop=not cursor["finished"])
+    journal.checkpoint(ending.remove, may_stop=not position.finished)
 
 
 def settle(
-    journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], sizes: Sizes, cursor: State
+    journal: Journal, tables: Mapping[str, Shards], sizes: Sizes, position: Position
 ) -> None:
     """Deal with a round that an earlier process left, unless it can simply go on."""
-    if not (state := cursor["round"]):
+    state = position.round
+    if not state:
         return
-    if lost := lost_file(journal, state):
-        share = state["origin"]["stripes"] / max(1, schedule.stripes)
-        journal.progress.warn(f"{lost} is missing or cut short; training goes back to {share:.0%}")
-    if lost or (state["next"] == 0 and not _suits(state, sizes)):
-        cursor["done"], cursor["round"] = state["origin"], None
-        folder = journal.store.work / state["folder"]
+    damaged = damaged_file(journal.store.work, state)
+    if damaged:
+        share = state.origin.stripes / max(1, position.end)
+        journal.progress.warn(f"{damaged} is missing or damaged; training goes back to {share:.0%}")
+    if damaged or (state.next == 0 and not _suits(state, sizes)):
+        position.done, position.round = state.origin, None
+        folder = journal.store.work / state.folder
         journal.checkpoint(lambda: shutil.rmtree(folder, ignore_errors=True))
-    elif state["recalled"] or not _suits(state, sizes):
-        _end_round(journal, schedule, Round(journal, tables, state), cursor)
+    elif state.recalled or not _suits(state, sizes):
+        _end_round(journal, Round(journal, tables, state), position)

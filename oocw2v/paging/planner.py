@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from oocw2v.base.arrays import Array, Ids, spans
-from oocw2v.base.disk import DiskArray, Workspace
-from oocw2v.paging.schedule import Schedule, page_limit
-from oocw2v.store.journal import Journal, State
+from oocw2v.base.disk import DiskArray
+from oocw2v.base.workspace import Workspace
+from oocw2v.paging.position import RoundState
+from oocw2v.paging.schedule import Schedule, epoch_end
+from oocw2v.store.journal import Journal
 
 MOST_PAGES = 1 << 15
 NEVER = 0xFFFF  # the next page of a row that the round has finished with
@@ -21,12 +23,12 @@ def distinct_rows(ids: Ids) -> Ids:
 
 
 def cut_pages(
-    schedule: Schedule, start: int, most_stripes: int, most_rows: Mapping[str, int]
+    schedule: Schedule, start: int, last: int, most_stripes: int, most_rows: Mapping[str, int]
 ) -> Iterator[tuple[int, dict[str, Ids]]]:
     """Each page's end and its sorted rows. One stripe must always fit."""
     guess = most_stripes
-    while start < schedule.stripes:
-        end = page_limit(schedule, start, guess)
+    while start < last:
+        end = min(start + guess, epoch_end(schedule, start), last)
         rows = {name: distinct_rows(ids) for name, ids in schedule.ids(start, end).items()}
         fullness = max(len(rows[name]) / most for name, most in most_rows.items())
         guess = int(np.clip((end - start) * 0.97 / max(fullness, 1e-9), 1, most_stripes))
@@ -66,21 +68,23 @@ class Plan:
         ends = self._ends.read(max(0, page - 1), page + 1)[:, 1 + self._tables.index(table)]
         return int(ends[0]) if page else 0, int(ends[-1])
 
-    def cut(self, journal: Journal, schedule: Schedule, state: State) -> Iterator[None]:
+    def cut(
+        self, journal: Journal, schedule: Schedule, state: RoundState, last: int
+    ) -> Iterator[None]:
         """Yields between steps, where a checkpoint may fall."""
-        start = self.end(len(self) - 1) if len(self) else state["start"]
-        pages = cut_pages(schedule, start, state["page_stripes"], state["page_rows"])
+        start = self.end(len(self) - 1) if len(self) else state.origin.stripes
+        pages = cut_pages(schedule, start, last, state.page_stripes, state.page_rows)
         for _, (end, rows) in zip(range(len(self), MOST_PAGES), pages, strict=False):
             for table in self._tables:
                 self._rows(table).append(rows[table])
             self._ends.append(np.array([[end, *(len(self._rows(t)) for t in self._tables)]]))
-            journal.progress.update("planning", max(end / schedule.stripes, len(self) / MOST_PAGES))
+            journal.progress.update("planning", max(end / last, len(self) / MOST_PAGES))
             yield
 
-    def link(self, rows: int, poll: Callable[[], None]) -> Iterator[None]:
+    def link(self, rows: Mapping[str, int], poll: Callable[[], None]) -> Iterator[None]:
         """Likewise. A step that `poll` ends leaves nothing that doing it again does not mend."""
         for table in self._tables:
-            for low, high in spans(rows, ROWS_AT_ONCE):
+            for low, high in spans(rows[table], ROWS_AT_ONCE):
                 if len(self.first_pages(table)) < high:
                     self._link(table, low, high, poll)
                     yield

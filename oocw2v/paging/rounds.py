@@ -1,5 +1,6 @@
 """A round on disk: deal rows from the shards, pass the pages, and gather the rows home."""
 
+import copy
 import secrets
 import shutil
 from collections.abc import Callable, Mapping
@@ -10,66 +11,65 @@ from pathlib import Path
 import numpy as np
 
 from oocw2v.base.arrays import Array, Ids, spans
-from oocw2v.base.disk import Workspace, first_short_file, sync
+from oocw2v.base.disk import sync
+from oocw2v.base.workspace import Workspace, first_damaged, refuse_strays
 from oocw2v.paging.inboxes import Inboxes
 from oocw2v.paging.planner import NEVER, Plan
+from oocw2v.paging.position import Done, RoundState
 from oocw2v.paging.schedule import Schedule
 from oocw2v.paging.shards import Shards
-from oocw2v.store.journal import Journal, State
+from oocw2v.store.journal import Journal
 
 
 def scratch_folder(scratch: Path, run: str) -> Path:
     return scratch / f"oocw2v-{run}"
 
 
-def new_round(journal: Journal, start: int, stripes: int, rows: Mapping[str, int]) -> State:
-    """The state of a round from stripe `start`, with pages of at most so many stripes and rows."""
+def new_round(journal: Journal, origin: Done, stripes: int, rows: Mapping[str, int]) -> RoundState:
+    """A round that goes on from `origin`, with pages of at most so many stripes and rows."""
     scratch = journal.resources.scratch
     if scratch:
-        journal.state["scratch"] = str(scratch := scratch_folder(scratch, journal.state["run"]))
+        scratch = scratch_folder(scratch, journal.state.run)
+        journal.state.scratch = str(scratch)
     for abandoned in Path(scratch or journal.store.work).glob("round-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
-    return {
-        # If relative, inside work/. Unique, as another node may hold an abandoned round's files.
-        "folder": str(Path(scratch or "", f"round-{secrets.token_hex(4)}")),
-        "start": start,
-        "page_stripes": stripes,
-        "page_rows": dict(rows),
-        "lengths": {},
-        "inboxes": {name: {} for name in rows},
-        "planned": False,
-        "dealt": 0,
-        "next": 0,  # the first station that has not been opened
-        "recalled": False,
-        "written": {name: [] for name in rows},
-    }
+    return RoundState(
+        # Unique, as another node may hold an abandoned round's files.
+        folder=str(Path(scratch or "", f"round-{secrets.token_hex(4)}")),
+        origin=copy.deepcopy(origin),
+        page_stripes=stripes,
+        page_rows=dict(rows),
+        inboxes={name: {} for name in rows},
+        written={name: [] for name in rows},
+    )
 
 
-def lost_file(journal: Journal, state: State) -> Path | None:
-    folder = journal.store.work / state["folder"]
-    files = [state["lengths"], *state["inboxes"].values()]
-    return next(filter(None, (first_short_file(folder, lengths) for lengths in files)), None)
+def damaged_file(work: Path, state: RoundState) -> Path | None:
+    found = (
+        first_damaged(work / state.folder, each) for each in (state.plan, *state.inboxes.values())
+    )
+    return next(filter(None, found), None)
 
 
 class Round:
-    def __init__(self, journal: Journal, tables: Mapping[str, Shards], state: State) -> None:
+    def __init__(self, journal: Journal, tables: Mapping[str, Shards], state: RoundState) -> None:
         self._journal, self._tables, self.state = journal, tables, state
-        self.folder = journal.store.work / state["folder"]
-        self._work = Workspace(self.folder, state["lengths"])
+        self.folder = journal.store.work / state.folder
+        self._work = Workspace(self.folder, state.plan)
         self.plan = Plan(self._work, list(tables))
         self.inboxes = {
-            name: Inboxes(self.folder, name, shards.width, state["inboxes"][name])
+            name: Inboxes(self.folder, name, shards.width, state.inboxes[name])
             for name, shards in tables.items()
         }
         self._threads = ThreadPoolExecutor(len(tables), "oocw2v-route")
 
     @property
     def on_scratch(self) -> bool:
-        return Path(self.state["folder"]).is_absolute()
+        return Path(self.state.folder).is_absolute()
 
     @property
     def has_pages(self) -> bool:
-        return not self.state["recalled"] and self.state["next"] < len(self.plan)
+        return not self.state.recalled and self.state.next < len(self.plan)
 
     @property
     def unsaved_bytes(self) -> int:
@@ -85,18 +85,18 @@ class Round:
         for result in [self._threads.submit(work, name) for name in self._tables]:
             result.result()
 
-    def begin(self, schedule: Schedule) -> None:
-        if not self.state["planned"]:
-            for _ in self.plan.cut(self._journal, schedule, self.state):
+    def begin(self, schedule: Schedule, end: int) -> None:
+        if not self.state.planned:
+            for _ in self.plan.cut(self._journal, schedule, self.state, end):
                 self._tick()
             for _ in self.plan.link(schedule.rows, partial(self._journal.poll, self.checkpoint)):
                 self._tick()
-            self.state["planned"] = True
+            self.state.planned = True
         stored = max(len(shards.stored.record["shards"]) for shards in self._tables.values())
-        for number in range(self.state["dealt"], stored):
+        for number in range(self.state.dealt, stored):
             self._journal.progress.update("dealing rows", number / stored)
             self.each_table(partial(self._deal, number))
-            self.state["dealt"] = number + 1
+            self.state.dealt = number + 1
             self._tick()
 
     def _deal(self, number: int, table: str) -> None:
@@ -118,17 +118,17 @@ class Round:
     def end(self, *, may_stop: bool) -> None:
         """Send home the rows that wait for pages, if any are left, and write the shards anew."""
         state, pages = self.state, len(self.plan)
-        state["recalled"] = True
+        state.recalled = True
         last = pages + max(map(len, self._tables.values()))
-        first = state["next"]
+        first = state.next
         for station in range(first, last):
             self._journal.progress.update("saving", (station - first) / (last - first))
             self.each_table(partial(self._recall if station < pages else self._gather, station))
-            state["next"] = station + 1
+            state.next = station + 1
             if may_stop:
                 self._tick()
         for name, shards in self._tables.items():
-            shards.switch(state["written"][name])
+            shards.switch(state.written[name])
 
     def _recall(self, station: int, table: str) -> None:
         inboxes = self.inboxes[table]
@@ -146,10 +146,11 @@ class Round:
         if inboxes.holds(station) or end > shards.stored.rows:
             values = shards.read(number)
             for parcels in inboxes.receive(station):
+                refuse_strays(parcels.rows, start, end, self.folder)
                 values[parcels.rows - start] = parcels.values
-            self.state["written"][table].append(shards.write(number, values))
+            self.state.written[table].append(shards.write(number, values))
         else:
-            self.state["written"][table].append(shards.stored.record["shards"][number])
+            self.state.written[table].append(shards.stored.record["shards"][number])
 
     def _tick(self) -> None:
         if self._journal.due(self.unsaved_bytes):

@@ -31,7 +31,7 @@ class Loaded(NamedTuple):
 class Schedule(Protocol):
     """A run's work as a fixed sequence of stripes, which no budget changes."""
 
-    rows: int  # of each table
+    rows: Mapping[str, int]  # of each table
     layouts: Mapping[str, Layout]
     stripes: int
     epoch_stripes: int
@@ -46,10 +46,6 @@ class Schedule(Protocol):
     def load(self, start: int, end: int, place: Place) -> Loaded: ...
 
 
-def page_limit(schedule: Schedule, start: int, stripes: int) -> int:
-    """Where a page of at most so many stripes ends. It stays in its epoch, whose loss it joins."""
-    return min(
-        start + stripes,
-        (start // schedule.epoch_stripes + 1) * schedule.epoch_stripes,
-        schedule.stripes,
-    )
+def epoch_end(schedule: Schedule, start: int) -> int:
+    """No page from `start` goes past this, since its loss is added to one epoch's."""
+    return (start // schedule.epoch_stripes + 1) * schedule.epoch_stripes

@@ -5,11 +5,10 @@ import numpy as np
 from oocw2v.base import draws
 from oocw2v.base.arrays import Array, Floats, Ids
 from oocw2v.base.jit import INT, compiled, helper, reads, writes
-from oocw2v.errors import DivergedError
-from oocw2v.paging.schedule import Layout
+from oocw2v.paging.schedule import Schedule
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, TableRecord
-from oocw2v.store.tables import LARGEST_VALUE, Table
+from oocw2v.store.tables import Table
 
 _draw = helper(draws.draw)
 
@@ -24,19 +23,14 @@ def _initialise(key: int, rows: Array, centre: Array, spread: Array, out: Array)
             out[i, column] = centre[column] + spread[column] * np.float32(bits) * np.float32(2**-31)
 
 
-def diverged(sign: str) -> DivergedError:
-    return DivergedError(
-        f"training diverged ({sign}). Nothing saved earlier is harmed; run it with a lower --lr"
-    )
-
-
 class Shards:
     def __init__(
-        self, store: Store, name: str, record: TableRecord, layout: Layout, rows: int, seed: int
+        self, store: Store, name: str, record: TableRecord, schedule: Schedule, seed: int
     ) -> None:
-        """`record` is the stored table, and is updated in place; it grows to `rows`."""
-        self._store, self.name, self._record, self.layout = store, name, record, layout
-        self.rows, self.width, self.shard_rows = rows, layout.width, record["shard_rows"]
+        """`record` is the stored table. It is updated in place, and grows as the schedule says."""
+        self._store, self.name, self._record = store, name, record
+        self.layout, self.rows = schedule.layouts[name], schedule.rows[name]
+        self.width, self.shard_rows = self.layout.width, record["shard_rows"]
         self._key = draws.key_for(seed, "row", name)
 
     def __len__(self) -> int:
@@ -66,8 +60,6 @@ class Shards:
         return out
 
     def write(self, number: int, values: Floats) -> FileRecord:
-        if not -LARGEST_VALUE < values.min() <= values.max() < LARGEST_VALUE:
-            raise diverged("vectors grew without bound")
         return self.stored.save_shard(self.name, number, values)
 
     def switch(self, written: list[FileRecord]) -> None:

@@ -62,8 +62,10 @@ def divide(
     host -= stripes * page_bytes
     row_bytes = {name: backend.row_bytes(each.width) for name, each in schedule.layouts.items()}
     room = host if device is None else device - stripes * page_bytes // 2
-    if schedule.rows * (sum(row_bytes.values()) + 8) <= room:
-        return Sizes(dict.fromkeys(row_bytes, schedule.rows), stripes, None)
+    resident = Sizes(dict(schedule.rows), stripes, None)
+    bookkeeping = 8 * max(schedule.rows.values())
+    if sum(schedule.rows[name] * size for name, size in row_bytes.items()) + bookkeeping <= room:
+        return resident
     needs = {name: each.stripe_rows for name, each in schedule.layouts.items()}
     on_device = sum(needs[name] * size for name, size in row_bytes.items())
     on_host = sum(needs.values()) * BYTES_PER_SLOT
@@ -71,8 +73,8 @@ def divide(
         host / (on_host + on_device) if device is None else min(host / on_host, room / on_device)
     )
     slots = {name: int(need * max(2, scale)) for name, need in needs.items()}
-    if min(slots.values()) >= schedule.rows:
-        return Sizes(dict.fromkeys(slots, schedule.rows), stripes, None)
+    if all(slots[name] >= rows for name, rows in schedule.rows.items()):
+        return resident
     return Sizes(
         slots, stripes, {name: max(need, slots[name] // 3) for name, need in needs.items()}
     )

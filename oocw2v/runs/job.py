@@ -10,6 +10,7 @@ from typing import Any
 from oocw2v import methods
 from oocw2v.base.budget import LEAST_FOR_PARQUET, LEAST_TO_TRAIN, Budget
 from oocw2v.corpus import ledger
+from oocw2v.corpus.reading import Read
 from oocw2v.errors import (
     DivergedError,
     Error,
@@ -25,8 +26,11 @@ from oocw2v.runs.machine import Machine, Trainer
 from oocw2v.runs.stages import Run, stored_ledger
 from oocw2v.sources.corpus import Corpus, paths_of
 from oocw2v.store.directory import Store
-from oocw2v.store.journal import Control, Journal, State
+from oocw2v.store.journal import Control, Journal
+from oocw2v.store.metadata import DROP_RUN
+from oocw2v.store.records import WORK_VERSION, Checkpoint
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.upkeep import damage_in_run
 
 
 @dataclass
@@ -44,9 +48,7 @@ class Job:
         trainer, corpus = self._trainer(settings), Corpus(data, settings, options.get("tokenizer"))
         with self.store.writer(create=True):
             unfinished = None if overwrite else self.store.checkpoint()
-            overwriting = (
-                unfinished and unfinished["kind"] == "train" and "failed" not in unfinished
-            )
+            overwriting = unfinished and unfinished.kind == "train" and not unfinished.failed
             if not overwrite and self.store.generations() and not overwriting:
                 self._confirm_done(settings, corpus)
                 return False
@@ -59,28 +61,29 @@ class Job:
     def update(self, data: Any, options: Mapping[str, Any]) -> bool:
         with self.store.writer(), Snapshot(self.store) as earlier:
             settings = earlier.settings.for_update(options)
-            trainer, corpus = (
-                self._trainer(settings),
-                Corpus(data, settings, options.get("tokenizer")),
-            )
+            trainer = self._trainer(settings)
+            corpus = Corpus(data, settings, options.get("tokenizer"))
             return self._start("update", settings, trainer, corpus, earlier, overwrite=False)
 
     def resume(self) -> bool:
         with self.store.writer(), contextlib.ExitStack() as stack:
-            if not (state := self.store.checkpoint()):
+            state = self.store.checkpoint()
+            if not state:
+                self.store.refuse_lost_checkpoint()
                 Snapshot(self.store).close()
                 self.store.drop_checkpoint()
                 self.control.progress.say(f"{self.store.path} has no unfinished work")
                 return False
-            settings, corpus = Settings(**state["settings"]), None
-            if "reading" not in state.get("results", {}):
-                if not state["paths"]:
+            self._refuse_unusable(state)
+            settings, corpus = Settings(**state.settings), None
+            if "reading" not in state.results:
+                if not state.paths:
                     raise InputError(
-                        f"the run stopped while reading {state['names'][0]}, which resume cannot "
+                        f"the run stopped while reading {state.names[0]}, which resume cannot "
                         "open; run the first command again with the same data"
                     )
-                corpus = Corpus(state["paths"], settings)
-            updating = state["kind"] == "update"
+                corpus = Corpus(state.paths, settings)
+            updating = state.kind == "update"
             earlier = stack.enter_context(Snapshot(self.store)) if updating else None
             try:
                 return self._run(state, self._trainer(settings), corpus, earlier, fresh=False)
@@ -132,46 +135,72 @@ class Job:
         state = None
         with contextlib.suppress(StoreError) if overwrite else contextlib.nullcontext():
             state = self.store.checkpoint()
-        if state:
-            replaceable = overwrite or state.get("failed")
-            differences = settings.differences(Settings(**state["settings"]))
-            if state["kind"] != kind or differences:
+        replaceable = overwrite or (state is not None and state.failed)
+        if state and self._carries_on(state, kind, settings, corpus, replaceable=replaceable):
+            try:
+                self.control.progress.say(f"carrying on from the checkpoint in {self.store.path}")
+                return self._run(state, trainer, corpus, earlier, fresh=False)
+            except OtherDataError as error:
                 if not replaceable:
-                    other = f"with other settings than {', '.join(differences)}"
-                    raise SettingsError(self._unfinished(state, other * (state["kind"] == kind)))
-            elif corpus.repeatable or not replaceable:
-                try:
-                    self.control.progress.say(
-                        f"carrying on from the checkpoint in {self.store.path}"
-                    )
-                    return self._run(state, trainer, corpus, earlier, fresh=False)
-                except OtherDataError as error:
-                    if not replaceable:
-                        raise self._other_data(state, error) from None
+                    raise self._other_data(state, error) from None
         self.store.drop_checkpoint()
         paths = corpus.paths if corpus.repeatable else None
-        state = {
-            "run": secrets.token_hex(8),
-            "kind": kind,
-            "settings": settings.stored(),
-            "names": corpus.names,
-            "paths": paths and [str(Path(path).absolute()) for path in paths],
-        }
+        state = Checkpoint(
+            run=secrets.token_hex(8),
+            kind=kind,
+            settings=settings.stored(),
+            names=corpus.names,
+            paths=paths and [str(Path(path).absolute()) for path in paths],
+            version=WORK_VERSION,
+        )
         return self._run(state, trainer, corpus, earlier, fresh=True)
 
-    def _unfinished(self, state: State, how: str) -> str:
-        path, other_way = self.store.path, " or --overwrite" if state["kind"] == "train" else ""
+    def _carries_on(
+        self, state: Checkpoint, kind: str, settings: Settings, corpus: Corpus, *, replaceable: bool
+    ) -> bool:
+        """Whether this run is the unfinished one. If not, that must be `replaceable`."""
+        try:
+            if state.kind != kind:
+                raise SettingsError(self._unfinished(state, ""))
+            differences = settings.differences(Settings(**state.settings))
+            if differences:
+                how = f"with other settings than {', '.join(differences)}"
+                raise SettingsError(self._unfinished(state, how))
+            self._refuse_unusable(state)
+        except (SettingsError, StoreError):
+            if replaceable:
+                return False
+            raise
+        return corpus.repeatable or not replaceable
+
+    def _refuse_unusable(self, state: Checkpoint) -> None:
+        if state.version != WORK_VERSION:
+            raise StoreError(
+                f"the unfinished {state.kind} in {self.store.path} was begun by another version of "
+                f"oocw2v; finish it with that version. Or else: {DROP_RUN}, and start it again"
+            )
+        self.control.progress.update("checking", None)
+        damage = damage_in_run(self.store, state)
+        if damage:
+            raise StoreError(
+                f"the unfinished run is damaged: {damage}. If the folder is still being copied, "
+                f"wait. {DROP_RUN} otherwise, and start it again"
+            )
+
+    def _unfinished(self, state: Checkpoint, how: str) -> str:
+        path, what = self.store.path, f"{state.kind} {how}".strip()
+        other_way = " or --overwrite" if state.kind == "train" else ""
         return (
-            f"{path} has an unfinished {state['kind']}{' ' * bool(how)}{how}. Finish it with "
+            f"{path} has an unfinished {what}. Finish it with "
             f"`oocw2v resume {path}`, or drop it with `oocw2v clean {path} --unfinished`{other_way}"
         )
 
-    def _other_data(self, state: State, error: OtherDataError) -> OtherDataError:
+    def _other_data(self, state: Checkpoint, error: OtherDataError) -> OtherDataError:
         return OtherDataError(self._unfinished(state, f"on other data: {error}"))
 
     def _run(
         self,
-        state: State,
+        state: Checkpoint,
         trainer: Trainer,
         corpus: Corpus | None,
         earlier: Snapshot | None,
@@ -180,7 +209,7 @@ class Job:
     ) -> bool:
         if corpus and corpus.has_parquet:
             self.budget.require(LEAST_FOR_PARQUET, "to read Parquet")
-        state.pop("failed", None)
+        state.failed = False
         journal = Journal(self.store, state, self.resources, self.control)
         try:
             with contextlib.closing(journal.work):
@@ -195,7 +224,7 @@ class Job:
                 self._after_failure(error, nothing_saved=fresh and not journal.has_saved)
             raise
         self.store.drop_checkpoint()
-        known = state["results"]["reading"]["repeats"]
+        known = journal.result("reading", Read).repeats
         why = "the model has this data already" if known else "the data holds no words"
         self.control.progress.say(f"nothing to do: {why}, and {self.store.path} is unchanged")
         return False
@@ -207,5 +236,7 @@ class Job:
         self.store.abandon_unsaved()
         # The cure for these is other data or settings, so the next run may replace this one.
         hopeless = isinstance(error, InputError | InputTypeError | DivergedError)
-        if hopeless and (state := self.store.checkpoint()):
-            self.store.write_checkpoint(state | {"failed": True})
+        state = self.store.checkpoint()
+        if hopeless and state:
+            state.failed = True
+            self.store.write_checkpoint(state)

@@ -1,6 +1,7 @@
-"""Where a run's counting and training are done: on this machine, or wherever a `Site` says."""
+"""Where a run's counting and training are done: on this machine, or wherever a `Trainer` says."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Protocol
@@ -12,11 +13,12 @@ from oocw2v.base.budget import Budget
 from oocw2v.corpus.reading import BYTES_PER_WORKER
 from oocw2v.options import Resources, Settings
 from oocw2v.paging import pagers, sizing
+from oocw2v.paging.position import Done, Position
 from oocw2v.paging.schedule import Schedule
 from oocw2v.paging.shards import Shards
 from oocw2v.runs import backends, loop
 from oocw2v.sources.decoding import LONGEST_RECORD
-from oocw2v.store.journal import Journal, State
+from oocw2v.store.journal import Journal
 
 
 class Trainer(Protocol):
@@ -26,9 +28,18 @@ class Trainer(Protocol):
         """What counts chunks of text, and how many it takes at once."""
 
     def train(
-        self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], cursor: State
+        self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], position: Position
     ) -> None:
-        """Bring the tables and the cursor to the feed's end."""
+        """Bring the tables and the position to its end."""
+
+
+def report(journal: Journal, schedule: Schedule, done: Done, step: loop.Step) -> None:
+    """Add a step to what is done, and let the user know."""
+    loss = loop.add_step(done, step, schedule)
+    journal.state.stage, journal.state.trained = "training", step.end / schedule.stripes
+    journal.control.pages += 1
+    epochs = schedule.stripes // schedule.epoch_stripes
+    journal.progress.update("training", journal.state.trained, done.offered, loss, epochs)
 
 
 class Machine:
@@ -72,25 +83,26 @@ class Machine:
 
     def divide(self, schedule: Schedule) -> sizing.Sizes:
         before, backend = system.resident_bytes(), self._backend
-        backend.open(
-            self._task(schedule, dict.fromkeys(schedule.layouts, 1))
-        ).close()  # compile first
-        if (device := sizing.device_room(backend, self._resources.device_memory)) is not None:
+        tiny = self._task(schedule, dict.fromkeys(schedule.layouts, 1))
+        backend.open(tiny).close()  # compile first
+        device = sizing.device_room(backend, self._resources.device_memory)
+        if device is not None:
             self._budget.exempt_growth(before)
         return sizing.divide(
             schedule, backend, self._resources.threads, self._budget.free(), device
         )
 
     def train(
-        self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], cursor: State
+        self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], position: Position
     ) -> None:
         sizes = self._sizes = self._sizes or self.divide(schedule)
-        pagers.settle(journal, schedule, tables, sizes, cursor)
+        pagers.settle(journal, tables, sizes, position)
+        if position.finished:
+            return
+        stripes = range(position.done.stripes, position.end)
+        each_step = functools.partial(report, journal, schedule, position.done)
+        kind = pagers.Routed if sizes.page_rows else pagers.Resident
         with contextlib.closing(self._backend.open(self._task(schedule, sizes.slots))) as session:
-            pager: pagers.Pager = (
-                pagers.Routed(journal, schedule, tables, session, sizes, cursor)
-                if sizes.page_rows
-                else pagers.Resident(journal, schedule, tables, session, sizes)
-            )
+            pager = kind(journal, schedule, tables, session, sizes, position)
             with contextlib.closing(pager):
-                loop.train(journal, schedule, pager, session, cursor)
+                loop.train(stripes, pager, session, journal.due, each_step)

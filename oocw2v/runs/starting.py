@@ -1,17 +1,22 @@
 """From a caller's options to a job. The compiler is imported here, and only when it is needed."""
 
 import contextlib
+import signal
+import threading
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from oocw2v.base import progress
 from oocw2v.base.budget import Budget
+from oocw2v.errors import Stopped
 from oocw2v.options import Resources, RunOptions, refuse_unknown
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
 
 if TYPE_CHECKING:
     from oocw2v.runs.job import Job
+
+INTERRUPT = "an interrupt"
 
 
 @contextlib.contextmanager
@@ -26,9 +31,35 @@ def job(
     from oocw2v.runs.job import Job
 
     with contextlib.closing(control.progress), contextlib.ExitStack() as stack:
-        cluster = None
-        if (address := options.get("cluster")) is not None:
+        cluster, address = None, options.get("cluster")
+        if address is not None:
             from oocw2v.runs.cluster.client import connected
 
             cluster = stack.enter_context(connected(address, resources, budget))
+        stack.enter_context(_interrupt_deferred(control))
         yield Job(store, resources, budget, control, cluster)
+
+
+@contextlib.contextmanager
+def _interrupt_deferred(control: Control) -> Iterator[None]:
+    """Hold back a KeyboardInterrupt until the next checkpoint. A second one does not wait."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield  # the signal is someone else's to handle
+        return
+
+    def stop(*_: object) -> None:
+        control.stop_reason = INTERRUPT
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    except Stopped as stopped:
+        if control.stop_reason == INTERRUPT:
+            raise KeyboardInterrupt(str(stopped)) from None
+        raise
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if control.stop_reason == INTERRUPT:
+        raise KeyboardInterrupt

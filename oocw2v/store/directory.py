@@ -1,23 +1,26 @@
 """The model directory: its manifest, its generations, and who may touch them when."""
 
 import contextlib
-import json
 import os
-import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 from oocw2v.base import system
-from oocw2v.base.disk import sync, write_json, writing
+from oocw2v.base.disk import sync, writing
 from oocw2v.errors import InputTypeError, NotFoundError, StoreError, keep_verbatim
-from oocw2v.store.records import Generation, files_in
+from oocw2v.store import metadata
+from oocw2v.store.metadata import Manifest
+from oocw2v.store.records import FILE_NAME, Checkpoint, FileRecord, Generation, files_in
 
-FORMAT = 1
 KEPT_GENERATIONS = 2
-_OURS = re.compile(r"([\w-]+-)?[0-9a-f]{16}\.(npy|h5|json|json\.tmp)")  # nothing else is deleted
+
+
+def names_of(record: FileRecord) -> list[str]:
+    """A file in the data folder, and then any file of its blocks' checksums."""
+    return [record["file"], record["file"] + ".sums"] if "sums" in record else [record["file"]]
 
 
 class Store:
@@ -40,26 +43,24 @@ class Store:
     def exists(self) -> bool:
         return self._manifest.is_file()
 
+    def _read_manifest(self) -> Manifest:
+        if self.exists():
+            return metadata.read_manifest(self._manifest)
+        if self._lock.exists() and self._generations.is_dir():
+            raise StoreError(
+                f"{self.path} is damaged: {self._manifest} is missing. If the folder is still "
+                "being copied or synced, wait; otherwise restore it from a copy"
+            )
+        problem = "is not a model directory" if self.path.exists() else "does not exist"
+        raise NotFoundError(f"{self.path} {problem}; `oocw2v train` makes a model")
+
     def generations(self) -> list[str]:
         """The names of the kept generations, oldest first."""
-        if not self.exists():
-            problem = "is not a model directory" if self.path.exists() else "does not exist"
-            raise NotFoundError(f"{self.path} {problem}; `oocw2v train` makes a model")
-        manifest = _read_json(self._manifest)
-        if not isinstance(manifest.get("oocw2v_format"), int) or "generations" not in manifest:
-            raise StoreError(f"{self._manifest} does not belong to an oocw2v model")
-        if manifest["oocw2v_format"] > FORMAT:
-            raise StoreError(
-                f"{self.path} is in format {manifest['oocw2v_format']} and this oocw2v reads up to "
-                f"format {FORMAT}; upgrade oocw2v"
-            )
-        return list(manifest["generations"])
+        return self._read_manifest().generations
 
     def generation(self, name: str) -> Generation:
-        generation: Any = _read_json(self._generations / name)
-        if not generation.keys() >= Generation.__required_keys__:
-            raise StoreError(f"{self._generations / name} is damaged: entries are missing")
-        return generation  # type: ignore[no-any-return]
+        checksum = self._read_manifest().checksums.get(name)
+        return metadata.read_generation(self._generations / name, checksum)
 
     def pin(self, which: int | str = 0) -> tuple[str, IO[bytes]]:
         """A generation's name and a lock that, until closed, keeps its files from being deleted.
@@ -76,6 +77,12 @@ class Store:
                 if system.try_lock(lock.fileno(), shared=True) and path.exists():
                     return path.name, lock
                 lock.close()
+            if isinstance(which, str) and which not in names:
+                raise StoreError(
+                    f"{self.path} has been updated since this was pickled, and no longer keeps "
+                    "those vectors. A pickle holds only the path: open the model again, and for "
+                    "vectors that never change, pickle a copy made by `oocw2v extract`"
+                )
             if names == self.generations():  # else a writer has just replaced it
                 has_fallback = names[1:] == [path.name]
                 cure = "; if a sync does not bring it, `oocw2v rollback`" if has_fallback else ""
@@ -88,18 +95,26 @@ class Store:
             return f"{self.path} is not finished; carry on with `oocw2v resume {self.path}`"
         return f"{self.path} holds no vectors; `oocw2v train` makes them"
 
-    def checkpoint(self) -> dict[str, Any] | None:
+    def checkpoint(self) -> Checkpoint | None:
         with contextlib.suppress(NotFoundError):
-            state = _read_json(self._checkpoint, "Drop the run with `oocw2v clean --unfinished`")
+            state = metadata.read_checkpoint(self._checkpoint)
             # A kill between publishing and tidying leaves the checkpoint of a finished run.
-            if f"{state.get('run')}.json" not in self.generations():
+            if f"{state.run}.json" not in self.generations():
                 return state
         return None
+
+    def refuse_lost_checkpoint(self) -> None:
+        working = (path for path in self.work.glob("*") if path.is_file() and not path.suffix)
+        if not self._checkpoint.exists() and any(working):
+            raise StoreError(
+                f"the unfinished run is damaged: {self._checkpoint} is missing. "
+                f"{metadata.DROP_RUN}, and start it again"
+            )
 
     @contextlib.contextmanager
     def writer(self, *, create: bool = False) -> Iterator[None]:
         """Be the one process that may change this model."""
-        if self.exists() or not create:
+        if self.exists() or not create or (self._lock.exists() and self._generations.is_dir()):
             self.generations()
         else:
             self._make_directory()
@@ -136,19 +151,25 @@ class Store:
         self._unsynced.append(self.data / f"{kind}-{secrets.token_hex(8)}{suffix}")
         return self._unsynced[-1]
 
+    def take_on(self, path: Path) -> None:
+        """Likewise for a file that was named some other way."""
+        self._unsynced.append(path)
+
     def replace_files(self, old: Any, new: Any) -> None:
         """Take on the files in `new`, made by another process; delete those only `old` needed."""
-        gone, came = (
-            {self.data / record["file"] for record in files_in(each)} for each in (old, new)
-        )
-        for path in (gone - came) & set(self._unsynced):
+        before, after = self._paths_in(old), self._paths_in(new)
+        gone = before - after
+        for path in gone.intersection(self._unsynced):
             path.unlink(missing_ok=True)
-        self._unsynced = [path for path in self._unsynced if path not in gone - came]
-        self._unsynced += came - gone
+        self._unsynced = [path for path in self._unsynced if path not in gone]
+        self._unsynced += after - before - set(self._unsynced)
 
-    def write_checkpoint(self, state: dict[str, Any]) -> None:
+    def _paths_in(self, value: Any) -> set[Path]:
+        return {self.data / name for record in files_in(value) for name in names_of(record)}
+
+    def write_checkpoint(self, state: Checkpoint) -> None:
         self._sync_data()
-        write_json(self._checkpoint, state)
+        metadata.write_sealed(self._checkpoint, state)
         sync(self.work.parent)
         self.sweep()
 
@@ -158,18 +179,25 @@ class Store:
         self.sweep()
 
     def drop_checkpoint(self) -> None:
-        with contextlib.suppress(NotFoundError, StoreError, KeyError):
-            state = _read_json(self._checkpoint)
-            if Path(state["scratch"]).name == f"oocw2v-{state['run']}":
-                shutil.rmtree(state["scratch"], ignore_errors=True)
-        self._checkpoint.unlink(missing_ok=True)
-        shutil.rmtree(self.work, ignore_errors=True)
+        with contextlib.suppress(NotFoundError, StoreError):
+            state = metadata.read_checkpoint(self._checkpoint)
+            if state.scratch and Path(state.scratch).name == f"oocw2v-{state.run}":
+                shutil.rmtree(state.scratch, ignore_errors=True)
+        # All at once, so that working files without their checkpoint always mean damage.
+        dropped = self.work.with_suffix(".dropped")
+        shutil.rmtree(dropped, ignore_errors=True)
+        if self.work.exists():
+            with writing(self.work):
+                self.work.replace(dropped)
+            shutil.rmtree(dropped, ignore_errors=True)
         self.abandon_unsaved()
 
     def publish(self, run: str, generation: Generation) -> None:
+        """Only `commit` calls this."""
         self._sync_data()
-        write_json(self._generations / f"{run}.json", generation)
-        self._name_generations([*self.generations(), f"{run}.json"][-KEPT_GENERATIONS:])
+        name = f"{run}.json"
+        checksum = metadata.write_generation(self._generations / name, generation)
+        self._name_generations([*self.generations(), name][-KEPT_GENERATIONS:], {name: checksum})
         self.drop_checkpoint()
 
     def keep_only(self, names: list[str]) -> None:
@@ -187,23 +215,21 @@ class Store:
 
     def sweep(self) -> None:
         """Delete the files that no kept generation, reader or checkpoint needs."""
-        kept = self.generations()
-        for path in self._generations.iterdir():
-            if path.name not in kept and _OURS.fullmatch(path.name):
-                with path.open("r+b") as file:
-                    if system.try_lock(file.fileno(), shared=False):
-                        path.unlink()
+        names = set(self.generations())
+        for path in _ours_in(self._generations):
+            if path.name in names:
+                continue
+            with path.open("r+b") as file:
+                if system.try_lock(file.fileno(), shared=False):
+                    path.unlink()
+                else:
+                    names.add(path.name)
         try:
-            names = {
-                *kept,
-                *filter(_OURS.fullmatch, (p.name for p in self._generations.glob("*.json"))),
-            }
-            users = [self.checkpoint(), *map(self.generation, names)]
+            needed = self._paths_in([self.checkpoint(), *map(self.generation, names)])
         except (StoreError, NotFoundError):
             return  # what a damaged generation needs is unknown, and it may yet be mended
-        needed = {record["file"] for record in files_in(users)}
-        for path in self.data.iterdir():
-            if path.name not in needed and _OURS.fullmatch(path.name):
+        for path in _ours_in(self.data):
+            if path not in needed:
                 path.unlink(missing_ok=True)
 
     def _sync_data(self) -> None:
@@ -211,19 +237,20 @@ class Store:
         for path in [*paths, self.data] if paths else []:
             sync(path)
 
-    def _name_generations(self, names: list[str]) -> None:
-        write_json(self._manifest, {"oocw2v_format": FORMAT, "generations": names})
+    def _name_generations(self, names: list[str], new: Mapping[str, str] = {}) -> None:
+        """`new` has the checksums of those that the manifest does not name yet."""
+        before = self._read_manifest() if self.exists() else Manifest()
+        known = {**before.checksums, **new}
+        manifest = Manifest(1, names, {name: known[name] for name in names if name in known})
+        for name in names:
+            try:
+                needed = 2 if self.generation(name).get("features") else 1
+            except (StoreError, NotFoundError):
+                needed = before.oocw2v_format
+            manifest.oocw2v_format = max(manifest.oocw2v_format, needed)
+        metadata.write_sealed(self._manifest, manifest)
 
 
-def _read_json(path: Path, cure: str = "Restore it from a copy") -> dict[str, Any]:
-    try:
-        value = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        raise NotFoundError(f"{path} is missing") from None
-    except OSError as error:
-        raise StoreError(f"cannot read {path}: {error.strerror}") from error
-    except ValueError:
-        value = None
-    if not isinstance(value, dict):
-        raise StoreError(f"{path} is damaged: it is not whole JSON. {cure}")
-    return value
+def _ours_in(folder: Path) -> list[Path]:
+    """Nothing else is ever deleted."""
+    return [path for path in folder.iterdir() if FILE_NAME.fullmatch(path.name)]

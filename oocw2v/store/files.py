@@ -1,41 +1,204 @@
-"""Immutable files in a model's data folder, with their sizes and checksums."""
+"""Immutable files in a model's data folder. No byte of one is used before it is checked.
+
+A large file has a side file with the checksum of each block, so that checking a row costs about
+what reading it does. Where that is absent or disagrees, the checksum of the whole file decides.
+"""
 
 import io
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
 from numpy.lib import format as npy
+from numpy.typing import DTypeLike
 
 from oocw2v.base import system
-from oocw2v.base.arrays import Array
-from oocw2v.base.disk import BUFFER, DiskArray
+from oocw2v.base.arrays import Array, spans
+from oocw2v.base.disk import BUFFER, DiskArray, replace_file, writing
 from oocw2v.errors import StoreError
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord
 
+BLOCK = 4096
+SMALL = 1 << 18  # a file up to this size is checked whole
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while piece := file.read(BUFFER):
+            yield piece
+
 
 def checksum(path: Path) -> str:
     digest = xxhash.xxh3_64()
-    with path.open("rb", buffering=0) as file:
-        while block := file.read(BUFFER):
-            digest.update(block)
+    for piece in _pieces(path):
+        digest.update(piece)
     return digest.hexdigest()
+
+
+def _block_sums(data: bytes) -> bytes:
+    view, digest = memoryview(data), xxhash.xxh3_64_digest
+    return b"".join([digest(view[at : at + BLOCK]) for at in range(0, len(data), BLOCK)])
+
+
+def _side(path: Path) -> Path:
+    return path.with_name(path.name + ".sums")
+
+
+def record_of(store: Store, path: Path) -> FileRecord:
+    """The record of a file that has just been written, for which this writes the side file."""
+    with writing(path):
+        size = path.stat().st_size
+        if size <= SMALL:
+            return FileRecord(file=path.name, bytes=size, xxh3=checksum(path))
+        whole, blocks = xxhash.xxh3_64(), xxhash.xxh3_64()
+        store.take_on(_side(path))
+        with DiskArray(_side(path), np.uint8, write=True) as side:
+            for piece in _pieces(path):
+                sums = _block_sums(piece)
+                side.append(sums)
+                whole.update(piece)
+                blocks.update(sums)
+    return FileRecord(file=path.name, bytes=size, xxh3=whole.hexdigest(), sums=blocks.hexdigest())
 
 
 def damage(store: Store, record: FileRecord, *, thorough: bool = False) -> str | None:
     """What is wrong with a file, if anything. Only a thorough check reads it."""
     path = store.data / record["file"]
     try:
-        if (size := path.stat().st_size) != record["bytes"]:
+        size = path.stat().st_size
+        if size != record["bytes"]:
             return f"{path} has {size:,} bytes and should have {record['bytes']:,}"
         if thorough and checksum(path) != record["xxh3"]:
             return f"{path} does not match its checksum"
     except OSError as error:
         return f"{path} cannot be read ({error.strerror})"
     return None
+
+
+def damaged_side(store: Store, record: FileRecord) -> Path | None:
+    side = _side(store.data / record["file"])
+    if "sums" in record and not (side.is_file() and checksum(side) == record["sums"]):
+        return side
+    return None
+
+
+def mend_side(store: Store, record: FileRecord) -> None:
+    """The file itself must be whole."""
+    path = store.data / record["file"]
+    replace_file(_side(path), b"".join(map(_block_sums, _pieces(path))))
+
+
+def none_checked(record: FileRecord) -> bytearray:
+    """A flag for each block of the file. It is emptied once the whole file has been checked."""
+    return bytearray(-(-record["bytes"] // BLOCK))
+
+
+class StoredFile:
+    """An open file of a generation."""
+
+    def __init__(self, store: Store, record: FileRecord, checked: bytearray | None = None) -> None:
+        """`checked` carries what is known from one opening to the next."""
+        self._record, self._raw = record, DiskArray(store.data / record["file"], np.uint8)
+        self.path, self.descriptor = self._raw.path, self._raw.descriptor
+        self._checked = none_checked(record) if checked is None else checked
+        self._sums: DiskArray | None = None
+
+    def check(self, start: int, end: int) -> None:
+        """Raise unless these bytes are as they were written."""
+        first, last = start // BLOCK, (end + BLOCK - 1) // BLOCK
+        first = self._checked.find(0, first, last)
+        if first < 0:
+            return
+        last = min(last, -(-self._record["bytes"] // BLOCK))
+        if "sums" in self._record and self._blocks_match(first, last):
+            self._checked[first:last] = b"\1" * (last - first)
+        else:
+            self._conclude(checksum(self.path))
+
+    def check_mapped(self, content: Any) -> None:
+        """Like `check`, for all of the file, without copying it."""
+        if 0 in self._checked:
+            self._conclude(xxhash.xxh3_64_hexdigest(content))
+
+    def _blocks_match(self, first: int, last: int) -> bool:
+        try:
+            if self._sums is None:
+                self._sums = DiskArray(_side(self.path), "<u8")
+        except StoreError:
+            return False
+        for low, high in spans(last - first, BUFFER // BLOCK):
+            data = self._raw.read_bytes((first + low) * BLOCK, (first + high) * BLOCK)
+            sums = self._sums.read_bytes(first + low, first + high)
+            if len(sums) != 8 * (high - low) or _block_sums(data) != sums:
+                return False
+        return True
+
+    def _conclude(self, found: str) -> None:
+        if found != self._record["xxh3"]:
+            raise StoreError(
+                f"{self.path} is damaged: it does not match its checksum. "
+                "`oocw2v verify` says what can be done"
+            )
+        self._checked.clear()
+
+    def array(self, dtype: DTypeLike, length: int, offset: int) -> "StoredArray":
+        return StoredArray(self, dtype, length, offset)
+
+    def stream(self) -> io.RawIOBase:
+        """For a library that parses the file."""
+        return _CheckedStream(self, self._record["bytes"])
+
+    def close(self) -> None:
+        self.descriptor = -1
+        self._raw.close()
+        if self._sums is not None:
+            self._sums.close()
+
+
+class StoredArray(DiskArray):
+    """An array in a stored file, which closing it closes."""
+
+    def __init__(self, file: StoredFile, dtype: DTypeLike, length: int, offset: int) -> None:
+        self.file, self.path, self.descriptor = file, file.path, file.descriptor
+        self.dtype, self.length, self.offset = np.dtype(dtype), length, offset
+
+    def read_into(self, out: Array, start: int) -> None:
+        at = self.offset + int(start) * self.dtype.itemsize
+        self.file.check(at, at + out.nbytes)
+        super().read_into(out, start)
+
+    def read_bytes(self, start: int, end: int) -> bytes:
+        size = self.dtype.itemsize
+        at, count = self.offset + start * size, (end - start) * size
+        self.file.check(at, at + count)
+        return os.pread(self.file.descriptor, count, at)
+
+    def close(self) -> None:
+        self.descriptor = -1
+        self.file.close()
+
+    def __del__(self) -> None:
+        """Other arrays may share the file."""
+
+
+class _CheckedStream(io.RawIOBase):
+    def __init__(self, file: StoredFile, size: int) -> None:
+        self._bytes, self._at = file.array(np.uint8, size, 0), 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._at, os.SEEK_END: len(self._bytes)}
+        self._at = origins[whence] + offset
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._bytes.read_bytes(self._at, self._at + len(buffer))
+        memoryview(buffer).cast("B")[: len(data)] = data
+        self._at += len(data)
+        return len(data)
 
 
 def npy_header(dtype: np.dtype[Any], length: int) -> bytes:
@@ -50,16 +213,13 @@ def save_array(
     store: Store, kind: str, dtype: np.dtype[Any], length: int, parts: Iterable[Array]
 ) -> FileRecord:
     """Write the parts, `length` items in all, as one .npy file."""
-    header = npy_header(dtype, length)
-    digest = xxhash.xxh3_64(header)
     with DiskArray(store.new_file(kind, ".npy"), np.uint8, write=True) as file:
-        file.append(header)
+        file.append(npy_header(dtype, length))
         for part in parts:
-            raw = np.ascontiguousarray(part, dtype.base).reshape(-1).view(np.uint8)
-            digest.update(raw.data)
-            file.append(raw)
+            file.append(np.ascontiguousarray(part, dtype.base).reshape(-1).view(np.uint8))
+        record = record_of(store, file.path)
         system.start_writeback(file.descriptor)
-    return FileRecord(file=file.path.name, bytes=len(file), xxh3=digest.hexdigest())
+    return record
 
 
 def holds(record: FileRecord, rows: Array) -> bool:
@@ -69,13 +229,9 @@ def holds(record: FileRecord, rows: Array) -> bool:
     return digest.hexdigest() == record["xxh3"]
 
 
-def open_array(store: Store, record: FileRecord) -> DiskArray:
-    path = store.data / record["file"]
-    try:
-        with path.open("rb") as file:
-            npy.read_magic(file)
-            shape, _, dtype = npy.read_array_header_1_0(file)
-            offset = file.tell()
-    except (OSError, ValueError) as error:
-        raise StoreError(f"{path} is damaged ({error}); run `oocw2v verify`") from error
-    return DiskArray(path, (dtype, shape[1:]), shape[0], offset)
+def open_array(store: Store, record: FileRecord) -> StoredArray:
+    file = StoredFile(store, record)
+    stream = file.stream()
+    npy.read_magic(stream)
+    shape, _, dtype = npy.read_array_header_1_0(stream)
+    return file.array((dtype, shape[1:]), shape[0], stream.tell())

@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 
 from oocw2v.base.disk import DiskArray, Readable, batches, write_at
-from oocw2v.errors import StoreError
+from oocw2v.store.files import StoredFile
 
 
 class _Sketch(io.RawIOBase):
@@ -97,18 +97,16 @@ def add_strings(path: Path, name: str, length: int, parts: Iterable[list[str]]) 
             raise raw.failure
 
 
-def read(path: Path) -> dict[str, DiskArray]:
-    arrays = {}
+def read(stored: StoredFile) -> dict[str, DiskArray]:
+    arrays: dict[str, DiskArray] = {}
 
     def note(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
             dtype = (item.dtype, item.shape[1:])
-            arrays[name] = DiskArray(path, dtype, len(item), item.id.get_offset() or 0)
+            arrays[name] = stored.array(dtype, len(item), item.id.get_offset() or 0)
 
-    try:
-        # Given a path, HDF5 would take locks, which clash with the caller's own use of h5py.
-        with path.open("rb") as raw, h5py.File(raw, "r") as file:
-            file.visititems(note)
-    except (OSError, RuntimeError, KeyError) as error:
-        raise StoreError(f"{path} is damaged ({error}); run `oocw2v verify`") from error
+    # HDF5 can crash on damage, so it sees only checked bytes. Given a path it would also take
+    # locks, which clash with the caller's own use of h5py.
+    with h5py.File(stored.stream(), "r") as file:
+        file.visititems(note)
     return arrays

@@ -4,16 +4,19 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from oocw2v.base.disk import Workspace, first_short_file, write_speed
+import msgspec
+
+from oocw2v.base.disk import write_speed
 from oocw2v.base.progress import Progress
-from oocw2v.errors import Stopped, StoreError
+from oocw2v.base.workspace import Workspace
+from oocw2v.errors import Stopped
 from oocw2v.options import Resources
 from oocw2v.store.directory import Store
+from oocw2v.store.records import Checkpoint
 
-Result = TypeVar("Result")
-State = dict[str, Any]  # JSON
+Part = TypeVar("Part")  # of a checkpoint: a dataclass, or anything else that JSON can hold
 
 EXIT_SECONDS = 1.0  # allowed for recording the checkpoint and leaving
 WORTH_SAVING = 10.0  # seconds of work that earn a checkpoint at the end of a stage
@@ -30,13 +33,20 @@ class Control:
     pages: int = 0
 
 
+@dataclass
+class _Steps:
+    done: int = 0
+
+
 class Journal:
     """Stages keep their cursors in `state` and their data in `work`; a checkpoint saves both.
 
     A stage changes them in steps, and calls `tick` between steps, where the two agree.
     """
 
-    def __init__(self, store: Store, state: State, resources: Resources, control: Control) -> None:
+    def __init__(
+        self, store: Store, state: Checkpoint, resources: Resources, control: Control
+    ) -> None:
         self.store, self.state, self.progress = store, state, control.progress
         self.resources, self.control = resources, control
         self._deadline = control.started + resources.max_time
@@ -44,30 +54,29 @@ class Journal:
         self._saved = self._stepped = time.monotonic()
         self._longest_step = 0.0
         self._disk_speed = 0.0
-        self._earlier_seconds: float = state.get("seconds", 0.0)
+        self._earlier_seconds = state.seconds
         self._stopping = ""
         self._began = time.monotonic()
-        lengths = state.setdefault("lengths", {})
-        if short := first_short_file(store.work, lengths):
-            raise StoreError(
-                f"{short} is damaged: it is shorter than at the last checkpoint. If the folder is "
-                "still being copied, wait; otherwise drop the run with `oocw2v clean --unfinished`"
-            )
-        self.work = Workspace(store.work, lengths)
+        self.work = Workspace(store.work, state.files)
 
-    def stage(self, name: str, run: Callable[[], Result]) -> Result:
+    def stage(self, name: str, kind: type[Part], run: Callable[[], Part]) -> Part:
         """Run a stage, or recall its result if an earlier process finished it."""
-        results = self.state.setdefault("results", {})
-        if name not in results:
+        if not self.has_result(name):
             self._longest_step = 0.0
-            results[name] = run()
+            self.state.results[name] = run()
             if self.due() or time.monotonic() - self._saved > WORTH_SAVING:
                 self.checkpoint()
-        result: Result = results[name]
-        return result
+        return self.result(name, kind)
+
+    def once(self, name: str, run: Callable[[], None]) -> None:
+        """A stage that has no result but its files."""
+        self.stage(name, type(None), run)
 
     def has_result(self, name: str) -> bool:
-        return name in self.state.get("results", {})
+        return name in self.state.results
+
+    def result(self, name: str, kind: type[Part]) -> Part:
+        return msgspec.convert(self.state.results[name], kind)
 
     def seconds(self) -> float:
         """Spent on the run, by this process and by those before it."""
@@ -75,21 +84,22 @@ class Journal:
 
     def steps(self, name: str, total: int, label: str) -> Iterator[int]:
         """The numbers below `total` that no checkpoint has got past."""
-        cursor = self.cursor(f"{name}-steps", done=0)
-        for number in range(cursor["done"], total):
+        cursor = self.cursor(f"{name}-steps", _Steps)
+        for number in range(cursor.done, total):
             self.progress.update(label, number / total)
             yield number
-            cursor["done"] = number + 1
+            cursor.done = number + 1
             self.tick()
 
     def spans(self, name: str, total: int, step: int, label: str) -> Iterator[tuple[int, int]]:
         for number in self.steps(name, -(-total // step), label):
             yield number * step, min(total, (number + 1) * step)
 
-    def cursor(self, name: str, **initial: Any) -> State:
-        """A stage's own part of the state."""
-        part: State = self.state.setdefault("cursors", {}).setdefault(name, initial)
-        return part
+    def cursor(self, name: str, kind: type[Part]) -> Part:
+        """A stage's own part of the state, to change in place. It starts as `kind()`."""
+        cursor = msgspec.convert(self.state.cursors.get(name, {}), kind)
+        self.state.cursors[name] = cursor
+        return cursor
 
     def tick(self) -> None:
         if self.due():
@@ -129,7 +139,7 @@ class Journal:
     def checkpoint(self, tidy: Callable[[], None] = lambda: None, *, may_stop: bool = True) -> None:
         """Record the state durably. `tidy` then deletes what only the last checkpoint needed."""
         self.work.sync()
-        self.state["seconds"] = self.seconds()
+        self.state.seconds = self.seconds()
         self.store.write_checkpoint(self.state)
         self.work.tidy()
         tidy()
@@ -150,3 +160,13 @@ class Journal:
             self._disk_speed = write_speed(self.store.work)
         # Disks slow down under a long write, and rows must be gathered and summed as well.
         return 2 * size / min(self._disk_speed, 1e9) if size else 0.0
+
+
+class Unsaved(Journal):
+    """For work that is repeated, not resumed: an import, or a cluster worker's share."""
+
+    def due(self, unsaved_bytes: int = 0) -> bool:
+        return False
+
+    def checkpoint(self, tidy: Callable[[], None] = lambda: None, *, may_stop: bool = True) -> None:
+        tidy()

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from oocw2v.base.arrays import Array
-from oocw2v.base.disk import DiskArray, Workspace
+from oocw2v.base.disk import DiskArray
+from oocw2v.base.workspace import Workspace
 
 END = b"\xff"
 STRIDE = 64  # the start of every 64th key is recorded

@@ -1,6 +1,6 @@
 """Changes to a generation's vectors, held apart from it until they are published."""
 
-import secrets
+import copy
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,8 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.base.disk import DiskArray, writing
-from oocw2v.errors import DivergedError, StoreError
-from oocw2v.store.records import timestamp
+from oocw2v.errors import StoreError
+from oocw2v.store.commit import commit, refuse_if_overtaken
 from oocw2v.store.snapshot import Snapshot
 
 
@@ -82,29 +82,28 @@ class Overlay:
         if not self._changed.any():
             return
         with store.writer():
-            if store.generations()[-1] != self.base.name or store.checkpoint():
+            refuse_if_overtaken(self.base)
+            if store.checkpoint():
                 raise StoreError(
-                    f"{store.path} has been changed since this table was opened, or has an "
-                    "unfinished run, so nothing was committed; work on a copy of the model"
+                    f"{store.path} has an unfinished run, so nothing was committed; work on a "
+                    "copy of the model"
                 )
-            generation: Any = dict(self.base.generation)
-            name, shards = generation["vectors"], list(table.record["shards"])
+            generation = self.base.generation
+            name, record = generation["vectors"], copy.deepcopy(table.record)
+            run = {"kind": "commit", "data": "PyTorch", "tokens": 0, "words": generation["words"]}
+            run["settings"] = generation["history"][-1]["settings"]
             try:
                 for number in np.flatnonzero(self._changed).tolist():
-                    shards[number] = table.save_shard(name, number, self._shard(number))
-                generation["tables"] = generation["tables"] | {
-                    name: table.record | {"shards": shards}
-                }
-                entry = {name: generation["history"][-1][name] for name in ("settings", "words")}
-                entry |= {
-                    "kind": "commit",
-                    "date": timestamp(),
-                    "data": "PyTorch",
-                    "tokens": 0,
-                    "added": 0,
-                }
-                generation["history"] = [*generation["history"], entry]
-                store.publish(secrets.token_hex(8), generation)
+                    record["shards"][number] = table.save_shard(name, number, self._shard(number))
+                vocabulary = generation["vocabulary"]
+                commit(
+                    store,
+                    self.base,
+                    run,
+                    tables={name: record},
+                    vectors=name,
+                    vocabulary=vocabulary,
+                )
             finally:
                 store.abandon_unsaved()
             self.base = Snapshot(store)
@@ -116,6 +115,4 @@ class Overlay:
         values = np.empty(min(table.shard_rows, len(table) - first), table.dtype)
         for start, end in spans(len(values), (1 << 18) // table.width):
             values[start:end] = self.read(np.arange(first + start, first + end))[:, : table.width]
-        if not np.isfinite(values).all():
-            raise DivergedError("some vectors are not finite, so nothing was committed; lower lr")
         return values

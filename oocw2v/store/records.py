@@ -1,42 +1,94 @@
-"""The shapes of the JSON in a model directory."""
+"""The shapes of the JSON in a model directory. docs/format.md explains them."""
 
-import datetime
+import dataclasses
+import re
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NotRequired, TypedDict
+
+import msgspec
+
+from oocw2v.base.workspace import Saved
+
+FILE_NAME = re.compile(r"^([\w-]+-)?[0-9a-f]{16}\.(npy|h5|json)(\.tmp|\.sums)*$")
+WORK_VERSION = 2  # of the working files; a run that began with others cannot carry on
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Size = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class FileRecord(TypedDict):
-    file: str
-    bytes: int
+    file: Annotated[str, msgspec.Meta(pattern=FILE_NAME.pattern)]
+    bytes: Size
     xxh3: str
+    sums: NotRequired[str]  # the checksum of the file of its blocks' checksums, if it has one
 
 
 class TableRecord(TypedDict):
-    rows: int
-    width: int
-    shard_rows: int
+    rows: Count
+    width: Size
+    shard_rows: Size
     shards: list[FileRecord]
+    # Left out, its rows are the vocabulary's. Otherwise it has keys of its own, or none.
+    keys: NotRequired[FileRecord | None]
+
+
+class RunRecord(TypedDict):
+    """What every entry of the history has."""
+
+    kind: str
+    date: str
+    settings: dict[str, Any]
+    data: str
+    tokens: Count
+    words: Count
+    added: int
 
 
 class Generation(TypedDict):
     settings: dict[str, Any]
-    words: int
-    tokens: int
+    words: Count
+    tokens: Count
     vocabulary: FileRecord
     tables: dict[str, TableRecord]
     vectors: str  # the table that look-ups are served from
     arrays: dict[str, FileRecord]  # what later updates need; nothing that a query does
     history: list[dict[str, Any]]
+    features: NotRequired[list[str]]  # what a reader must know beyond format 1
 
 
-def timestamp() -> str:
-    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+@dataclass
+class Checkpoint:
+    """An unfinished run. Each stage declares the type of its own cursor and result."""
+
+    run: str
+    kind: str
+    settings: dict[str, Any]
+    names: list[str] = field(default_factory=list)  # of the data, to show
+    paths: list[str] | None = None  # of the data, if `resume` can open it
+    version: int = 1
+    seconds: float = 0.0
+    failed: bool = False  # so badly that another run may take its place
+    scratch: str | None = None
+    # How far it has got, for `info`.
+    stage: str = "reading"
+    tokens: int = 0
+    words: int = 0
+    trained: float = 0.0
+    files: Saved = field(default_factory=dict)
+    cursors: dict[str, Any] = field(default_factory=dict)
+    results: dict[str, Any] = field(default_factory=dict)
 
 
 def files_in(value: Any) -> Iterator[FileRecord]:
     """Every file that a generation or a checkpoint names."""
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
     if isinstance(value, dict) and "xxh3" in value:
         yield value  # type: ignore[misc]
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for part in value.values():
+            yield from files_in(part)
+    elif isinstance(value, list):
+        for part in value:
             yield from files_in(part)

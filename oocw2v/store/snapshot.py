@@ -7,31 +7,42 @@ from oocw2v.errors import NotFoundError, StoreError
 from oocw2v.options import Settings
 from oocw2v.store import files
 from oocw2v.store.directory import Store
-from oocw2v.store.records import files_in
+from oocw2v.store.metadata import DamagedError
+from oocw2v.store.records import Generation, files_in
 from oocw2v.store.tables import Table
 from oocw2v.store.vocabulary import Vocabulary
 
 
 def problems(store: Store, name: str, *, thorough: bool = False) -> list[str]:
     try:
-        records = files_in(store.generation(name))
-    except (StoreError, NotFoundError) as error:
+        return _damage_in(store, store.generation(name), thorough)
+    except (DamagedError, NotFoundError) as error:
         return [str(error)]
-    return list(filter(None, (files.damage(store, each, thorough=thorough) for each in records)))
+
+
+def _damage_in(store: Store, generation: Generation, thorough: bool) -> list[str]:
+    found = (files.damage(store, record, thorough=thorough) for record in files_in(generation))
+    return list(filter(None, found))
 
 
 def advice(store: Store, name: str) -> str:
     """What to do about a damaged generation."""
     names = store.generations()
     wait = "If the folder is still being copied or synced, wait"
-    if names[-1:] == [name] and len(names) > 1 and not problems(store, names[-2]):
+    if names[-1:] == [name] and len(names) > 1 and not problems(store, names[-2], thorough=True):
         return f"{wait}. The generation before it is whole: `oocw2v rollback {store.path}`"
     return f"{wait}; otherwise restore it from a copy"
 
 
-def insist_on_whole(store: Store, name: str, *, thorough: bool = True) -> None:
-    if found := problems(store, name, thorough=thorough):
+def insist_on_whole(store: Store, name: str, *, thorough: bool = True) -> Generation:
+    try:
+        generation = store.generation(name)
+        found = _damage_in(store, generation, thorough)
+    except (DamagedError, NotFoundError) as error:
+        found = [str(error)]
+    if found:
         raise StoreError(f"{store.path} is damaged: {found[0]}. {advice(store, name)}")
+    return generation
 
 
 class Snapshot:
@@ -42,13 +53,22 @@ class Snapshot:
         self.name, lock = store.pin(which)
         self._unlock = weakref.finalize(self, lock.close)
         try:
-            insist_on_whole(store, self.name, thorough=False)
+            self.generation = insist_on_whole(store, self.name, thorough=False)
         except StoreError:
             self._unlock()
             raise
-        self.generation = store.generation(self.name)
         self.settings = Settings(**self.generation["settings"])
-        self.vectors = Table(store, self.generation["tables"][self.generation["vectors"]])
+        self.vectors = self.table(self.generation["vectors"])
+
+    def table(self, name: str) -> Table:
+        return Table(self.store, self.generation["tables"][name])
+
+    def keys_of(self, name: str) -> Vocabulary | None:
+        """The keys of a table's rows; None if they have only numbers."""
+        record = self.generation["tables"][name]
+        if "keys" not in record:
+            return self.vocabulary
+        return Vocabulary(self.store, record["keys"]) if record["keys"] else None
 
     def __reduce__(self) -> tuple[type, tuple[Store, str]]:
         return Snapshot, (Store(self.store.root), self.name)

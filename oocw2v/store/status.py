@@ -10,16 +10,10 @@ from oocw2v.store.snapshot import Snapshot
 def describe(store: Store) -> dict[str, Any]:
     """The present generation, or failing one, what the unfinished run has found so far."""
     kept, state = store.generations(), store.checkpoint()
-    results = state.get("results", {}) if state else {}
     facts: dict[str, Any] = {"finished": state is None}
     if state and not kept:
-        facts |= {
-            "words": results.get("numbering", {}).get("words", 0),
-            "tokens": results.get("reading", {}).get("tokens", 0),
-            "settings": state["settings"],
-            "bytes": 0,
-            "history": [],
-        }
+        facts |= {"words": state.words, "tokens": state.tokens, "settings": state.settings}
+        facts |= {"bytes": 0, "history": []}
     else:
         with Snapshot(store) as model:
             generation: Any = model.generation
@@ -31,8 +25,5 @@ def describe(store: Store) -> dict[str, Any]:
         ]
     facts["dim"], facts["generations"] = facts["settings"]["dim"], len(kept)
     if state:
-        curve = state.get("cursors", {}).get("training", {}).get("done", {}).get("curve")
-        stage = "training" if curve else "preparing" if "reading" in results else "reading"
-        share = curve[-1][0] if curve else 0.0
-        facts["unfinished"] = {"kind": state["kind"], "stage": stage, "trained": share}
+        facts["unfinished"] = {"kind": state.kind, "stage": state.stage, "trained": state.trained}
     return facts

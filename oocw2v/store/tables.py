@@ -10,14 +10,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oocw2v.base.arrays import Array, Floats, equal_runs, spans
-from oocw2v.base.disk import DiskArray
-from oocw2v.errors import InputTypeError, RowError, StoreError
+from oocw2v.errors import DivergedError, InputTypeError, RowError, StoreError
 from oocw2v.store import files
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, TableRecord
 
 SHARD_BYTES = 16 << 20  # a shard must fit in the smallest budget
 LARGEST_VALUE = 1e15  # the squares of a row must still add up in float32
+
+
+def diverged(sign: str) -> DivergedError:
+    return DivergedError(
+        f"training diverged ({sign}). Nothing saved earlier is harmed; run it with a lower --lr"
+    )
+
+
+def refuse_huge(values: Floats) -> None:
+    """Every row passes this on its way into a model."""
+    if len(values) and not -LARGEST_VALUE < values.min() <= values.max() < LARGEST_VALUE:
+        raise diverged(f"some values are not finite, or are beyond {LARGEST_VALUE:.0e}")
 
 
 def empty_table(width: int) -> TableRecord:
@@ -34,6 +45,7 @@ class Table:
         self.rows, self.width = record["rows"], record["width"]
         self.shard_rows = record["shard_rows"]
         self.dtype: np.dtype[Any] = np.dtype(("<f4", (self.width,)))
+        self._checked: dict[str, bytearray] = {}  # by file
 
     def __len__(self) -> int:
         return self.rows
@@ -53,14 +65,18 @@ class Table:
             )
         return numbers.astype(np.int64)
 
-    def open_shard(self, number: int) -> DiskArray:
+    def open_shard(self, number: int) -> files.StoredArray:
         record = self.record["shards"][number]
         length = min(self.shard_rows, self.rows - number * self.shard_rows)
         header = record["bytes"] - length * self.dtype.itemsize
-        return DiskArray(self._store.data / record["file"], self.dtype, length, header)
+        if record["file"] not in self._checked:
+            self._checked[record["file"]] = files.none_checked(record)
+        file = files.StoredFile(self._store, record, self._checked[record["file"]])
+        return file.array(self.dtype, length, header)
 
     def save_shard(self, name: str, number: int, rows: Floats) -> FileRecord:
         """The record of a file that holds `rows`: the present one, if nothing has changed."""
+        refuse_huge(rows)
         shards = self.record["shards"]
         if number < len(shards) and files.holds(shards[number], rows):
             return shards[number]
@@ -100,6 +116,7 @@ class Table:
                     continue
                 offsets = (shard.offset + within[start:end] * size).tolist()
                 for at, offset in zip((order[start:end] * size).tolist(), offsets, strict=True):
+                    shard.file.check(offset, offset + size)
                     if os.preadv(shard.descriptor, [raw[at : at + size]], offset) != size:
                         raise StoreError(f"{shard.path} is damaged: it ends early")
         return out
@@ -108,6 +125,7 @@ class Table:
         """A shard, memory-mapped. It is unmapped once let go of."""
         with self.open_shard(number) as shard:
             mapped = mmap.mmap(shard.descriptor, 0, access=mmap.ACCESS_READ)
-        with contextlib.suppress(OSError, AttributeError):  # on Linux, far fewer pages to map
-            mapped.madvise(mmap.MADV_HUGEPAGE)
+            with contextlib.suppress(OSError, AttributeError):  # on Linux, far fewer pages to map
+                mapped.madvise(mmap.MADV_HUGEPAGE)
+            shard.file.check_mapped(mapped)
         return np.frombuffer(mapped, self.dtype, len(shard), shard.offset)

@@ -1,9 +1,10 @@
 """Checking a model, freeing its disk, and stepping back a generation."""
 
+from oocw2v.base.workspace import first_damaged
 from oocw2v.errors import NotFoundError, StoreError
 from oocw2v.store import files
 from oocw2v.store.directory import Store
-from oocw2v.store.records import files_in
+from oocw2v.store.records import Checkpoint, files_in
 from oocw2v.store.snapshot import advice, insist_on_whole, problems
 
 
@@ -12,22 +13,45 @@ def verify(store: Store) -> int:
 
     Returns the number of generations.
     """
-    names, state = store.generations(), store.checkpoint()
+    names = store.generations()
     for back in range(len(names)):
         name, lock = store.pin(back)
         with lock:
-            if found := problems(store, name, thorough=True):
-                more = f" ({len(found) - 1} more files are damaged)" * (len(found) > 1)
-                cure = "`oocw2v clean` drops it" if back else advice(store, name)
-                which = "the generation before the present one" if back else str(store.path)
-                raise StoreError(f"{which} is damaged: {found[0]}{more}. {cure}")
+            _verify_generation(store, name, present=not back)
+    store.refuse_lost_checkpoint()
+    state = store.checkpoint()
+    damage = state and damage_in_run(store, state)
+    if damage and store.checkpoint() == state:  # else a live run has replaced the file
+        raise StoreError(
+            f"the unfinished run is damaged: {damage}. `oocw2v clean --unfinished` drops it"
+        )
+    return len(names)
+
+
+def _verify_generation(store: Store, name: str, *, present: bool) -> None:
+    found = problems(store, name, thorough=True)
+    if found:
+        more = f" ({len(found) - 1} more files are damaged)" if len(found) > 1 else ""
+        which = str(store.path) if present else "the generation before the present one"
+        cure = advice(store, name) if present else "`oocw2v clean` drops it"
+        raise StoreError(f"{which} is damaged: {found[0]}{more}. {cure}")
+    for record in files_in(store.generation(name)):
+        side = files.damaged_side(store, record)
+        if side:
+            raise StoreError(
+                f"{side} is damaged or missing. It only makes checking quick, and no vector is "
+                "harmed; `oocw2v clean` mends it"
+            )
+
+
+def damage_in_run(store: Store, state: Checkpoint) -> str | None:
+    """What is wrong with the files that an unfinished run has made, if anything."""
     for record in files_in(state):
         damage = files.damage(store, record, thorough=True)
-        if damage and store.checkpoint() == state:  # else a live run has replaced the file
-            raise StoreError(
-                f"the unfinished run is damaged: {damage}. `oocw2v clean --unfinished` drops it"
-            )
-    return len(names)
+        if damage:
+            return damage
+    path = first_damaged(store.work, state.files)
+    return f"{path} is not as it was at the last checkpoint" if path else None
 
 
 def _size(store: Store) -> int:
@@ -38,13 +62,17 @@ def clean(store: Store, *, unfinished: bool) -> tuple[list[str], int]:
     """Drop the previous generation, or else the unfinished run. Returns what went, and its size."""
     with store.writer():
         before, names, dropped = _size(store), store.generations(), []
-        if len(names) > 1 and not unfinished:
-            insist_on_whole(store, names[-1])
-            store.keep_only(names[-1:])
-            dropped.append("previous generation")
+        if unfinished and store.work.exists():
+            dropped.append("unfinished run")
         if unfinished or not store.checkpoint():
-            dropped += ["unfinished run"] * (unfinished and store.work.exists())
             store.drop_checkpoint()
+        if names and not unfinished:
+            for record in files_in(insist_on_whole(store, names[-1])):
+                if files.damaged_side(store, record):
+                    files.mend_side(store, record)
+            store.keep_only(names[-1:])
+            if len(names) > 1:
+                dropped.append("previous generation")
         freed = max(0, before - _size(store))
         store.remove_if_empty()
     return dropped, freed
@@ -59,7 +87,7 @@ def rollback(store: Store) -> None:
             raise StoreError(f"the generation before is damaged, so nothing changed: {found[0]}")
         if state := store.checkpoint():
             raise StoreError(
-                f"{store.path} has an unfinished {state['kind']}; finish it with `oocw2v resume`, "
+                f"{store.path} has an unfinished {state.kind}; finish it with `oocw2v resume`, "
                 "or drop it with `oocw2v clean --unfinished`"
             )
         store.drop_checkpoint()

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from oocw2v.base.disk import DiskArray, Workspace
-from oocw2v.errors import StoreError
+from oocw2v.base.disk import DiskArray
+from oocw2v.base.workspace import Workspace
 from oocw2v.store import files, hdf5
 from oocw2v.store.directory import Store
 from oocw2v.store.keys import END, STRIDE, KeyList, key_batches, mark_strides
@@ -38,21 +38,17 @@ def save_vocabulary(
     path = store.new_file("vocabulary", ".h5")
     hdf5.write(path, arrays)
     work.discard("stride-")
-    return FileRecord(file=path.name, bytes=path.stat().st_size, xxh3=files.checksum(path))
+    return files.record_of(store, path)
 
 
 class Vocabulary:
     def __init__(self, store: Store, record: FileRecord) -> None:
-        path = store.data / record["file"]
-        self._arrays = arrays = hdf5.read(path)
-        try:
-            self.counts = arrays["counts"]
-            self.keys = KeyList(arrays, "keys")
-            levels = itertools.takewhile(lambda n: f"index/{n}/bytes" in arrays, itertools.count())
-            self._leaves, *branches = (KeyList(arrays, f"index/{level}") for level in levels)
-            self.index = Index(self._leaves.blob, arrays["index/counts"], arrays["index/rows"])
-        except (KeyError, ValueError) as error:
-            raise StoreError(f"{path} is damaged; run `oocw2v verify`") from error
+        self._arrays = arrays = hdf5.read(files.StoredFile(store, record))
+        self.counts = arrays["counts"]
+        self.keys = KeyList(arrays, "keys")
+        levels = itertools.takewhile(lambda n: f"index/{n}/bytes" in arrays, itertools.count())
+        self._leaves, *branches = (KeyList(arrays, f"index/{level}") for level in levels)
+        self.index = Index(self._leaves.blob, arrays["index/counts"], arrays["index/rows"])
         # About 8 MB for each level at most, whatever the length of the keys.
         average = len(self.index.keys) // max(1, len(self.index.rows))
         cached = functools.lru_cache((8 << 20) // (STRIDE * (average + 48)))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from oocw2v.base.arrays import Array, spans
-from oocw2v.base.disk import BUFFER, Computed, DiskArray, Readable
+from oocw2v.base.disk import BUFFER, Computed, DiskArray, Readable, read_padded
 from oocw2v.corpus.shuffling import Cycle, interleave
 from oocw2v.store import files
 from oocw2v.store.directory import Store
@@ -24,7 +24,7 @@ def blocks_of(text: DiskArray, window: int) -> Readable:
     edge = margin(window)
 
     def read(start: int, end: int) -> Array:
-        run = text.read_padded(start * BLOCK - edge, end * BLOCK + edge, -1)
+        run = read_padded(text, start * BLOCK - edge, end * BLOCK + edge, -1)
         return sliding_window_view(run, BLOCK + 2 * edge)[::BLOCK]
 
     stripes = -(-len(text) // (BLOCK * STRIPE))
@@ -32,8 +32,9 @@ def blocks_of(text: DiskArray, window: int) -> Readable:
 
 
 def in_stripes(blocks: DiskArray, per_stripe: int) -> DiskArray:
+    """A working array, read in longer items."""
     dtype = np.dtype((blocks.dtype.base, (per_stripe, *blocks.dtype.shape)))
-    return DiskArray(blocks.path, dtype, len(blocks) // per_stripe, blocks.offset)
+    return DiskArray(blocks.path, dtype, len(blocks) // per_stripe)
 
 
 def save_replay(

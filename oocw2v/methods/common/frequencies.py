@@ -1,6 +1,7 @@
 """What follows from how often each row occurs: subsampling, and the noise distribution."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,13 +48,18 @@ def survey(counts: Readable, sample: float, exponent: float) -> Frequencies:
     return Frequencies(np.concatenate(rows), np.concatenate(chances), float(sums[1]), hottest)
 
 
+@dataclass
+class _Noise:
+    passed: float = 0.0  # the weight of the rows that are done
+
+
 def write_noise(
     journal: Journal, counts: Readable, exponent: float, weight: float, length: int, out: DiskArray
 ) -> None:
     """`length` rows in order, each as often as its share of the total `weight` says."""
-    cursor: dict[str, Any] = journal.cursor("noise", passed=0.0)
+    cursor = journal.cursor("noise", _Noise)
     for start, end in journal.spans("noise", len(counts), ROWS_AT_ONCE, "drawing negatives"):
-        passed = cursor["passed"] + np.cumsum(_weights(counts.read(start, end), exponent))
+        passed = cursor.passed + np.cumsum(_weights(counts.read(start, end), exponent))
         ends = np.minimum(np.rint(passed * (length / weight)), length).astype(np.int64)
         first = len(out)
         for low, high in spans((length if end == len(counts) else int(ends[-1])) - first, 1 << 19):
@@ -62,7 +68,7 @@ def write_noise(
             out.append(
                 np.repeat(np.arange(start, end, dtype=np.int32), np.diff(edges, prepend=low))
             )
-        cursor["passed"] = float(passed[-1])
+        cursor.passed = float(passed[-1])
 
 
 def noise_in_memory(

@@ -10,7 +10,9 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, Ids
 from oocw2v.base.disk import DiskArray
+from oocw2v.corpus.outcomes import Text
 from oocw2v.methods.common import frequencies
+from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
 from oocw2v.paging.schedule import Layout, Schedule
 from oocw2v.store.journal import Journal
@@ -52,10 +54,10 @@ class Prepared:
 @contextlib.contextmanager
 def prepared_data(journal: Journal, earlier: Snapshot | None) -> Iterator[Prepared]:
     """For a run whose text has been prepared."""
-    settings, prepared = Settings(**journal.state["settings"]), journal.state["results"]["text"]
-    with contextlib.closing(Vocabulary(journal.store, prepared["vocabulary"])) as vocabulary:
+    settings, prepared = Settings(**journal.state.settings), journal.result("text", Text)
+    with contextlib.closing(Vocabulary(journal.store, prepared.vocabulary)) as vocabulary:
         text = journal.work.array("text", "<i4")
-        yield Prepared(settings, vocabulary.counts, text, prepared["tokens"], earlier)
+        yield Prepared(settings, vocabulary.counts, text, prepared.tokens, earlier)
 
 
 def rates(settings: Settings, done: Array) -> Floats:
@@ -67,13 +69,16 @@ def rates(settings: Settings, done: Array) -> Floats:
 class Method(Schedule, Protocol):
     """Made again after a stop, it carries on with its preparations from the checkpoint."""
 
-    defaults: ClassVar[dict[str, Any]]
+    defaults: ClassVar[Mapping[str, Any]]  # where they differ from those in options.py
     served: str  # the table that look-ups use
 
     def __init__(self, journal: Journal, data: Prepared) -> None: ...
 
     @staticmethod
     def tables(settings: Settings) -> Mapping[str, Layout]: ...
+
+    @staticmethod
+    def workload(settings: Settings, corpus: Outline) -> Workload: ...
 
     def begin(self, tables: dict[str, TableRecord]) -> None:
         """Give first values to stored rows that an earlier run did not."""

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
 from oocw2v.backend import Windows
 from oocw2v.base.arrays import Array, Ids
-from oocw2v.base.disk import Computed, Readable
+from oocw2v.base.disk import Computed, Readable, read_padded
 from oocw2v.base.draws import draw, key_for
 from oocw2v.corpus.shuffling import Cycle, interleave, shuffle
 from oocw2v.methods.common import frequencies
@@ -15,6 +16,7 @@ from oocw2v.methods.common.anchoring import anchor
 from oocw2v.methods.common.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin, save_replay
 from oocw2v.methods.common.method import Prepared, rates
 from oocw2v.methods.common.output_guess import guess_outputs
+from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
 from oocw2v.paging.schedule import Layout, Loaded, Place
 from oocw2v.store import files
@@ -26,6 +28,7 @@ NOISE_PER_ROW = 8  # a longer tape than this, and than one epoch's, is played ag
 
 
 class WindowMethod:
+    defaults: ClassVar[Mapping[str, Any]] = {}
     served = "input"
     stripe_tokens = BLOCK * STRIPE
 
@@ -38,14 +41,31 @@ class WindowMethod:
             "output": Layout(zeros, zeros, positions + POOL * settings.negative),
         }
 
+    @staticmethod
+    def workload(settings: Settings, corpus: Outline) -> Workload:
+        noise = POOL * settings.negative / (BLOCK * STRIPE)  # entries for each token
+        epoch = noise * corpus.tokens
+        tape = min(settings.epochs * epoch, max(epoch, NOISE_PER_ROW * corpus.words))
+        blocks = 4.4 * corpus.tokens  # with their margins and the sentences' ends
+        half = corpus.cached_rows / 2
+        misses = 2 * corpus.missed(half, 1) + noise * corpus.missed(half, settings.ns_exponent)
+        return Workload(
+            trials=corpus.tokens / corpus.trial_tokens,
+            kept=min(settings.replay_store, blocks),
+            working=blocks + 4 * tape,
+            preparing=2 * (blocks + 4 * tape),
+            moved=misses * corpus.tokens * settings.epochs * corpus.row_bytes / 2,
+        )
+
     def __init__(self, journal: Journal, data: Prepared) -> None:
         self._journal, self._data, self._settings = journal, data, data.settings
         settings, self._seed = data.settings, key_for(data.settings.seed, data.number)
-        self.rows, self.layouts = len(data.counts), self.tables(settings)
+        self.layouts = self.tables(settings)
+        self.rows = dict.fromkeys(self.layouts, len(data.counts))
         self.stripe_bytes = 4 * sum(layout.stripe_rows for layout in self.layouts.values())
         self.worst_loss = 3 * (1 + settings.negative) * math.log(2)  # of zero vectors, thrice
 
-        journal.stage("blocks", self._shuffle_text)
+        journal.once("blocks", self._shuffle_text)
         blocks = journal.work.array("blocks", ("<i4", (BLOCK + 2 * margin(settings.window),)))
         self._new = Cycle(in_stripes(blocks, STRIPE), self._seed, "text")
         stored = data.stored("replay")
@@ -62,7 +82,7 @@ class WindowMethod:
         counts = self._mixed_counts()
         self._frequencies = frequencies.survey(counts, settings.sample, settings.ns_exponent)
         self.hottest = self._frequencies.hottest
-        journal.stage("noise", lambda: self._shuffle_noise(counts))
+        journal.once("noise", lambda: self._shuffle_noise(counts))
         noise = in_stripes(journal.work.array("noise", "<i4"), POOL * settings.negative)
         self._noise = Cycle(noise, self._seed, "noise")
 
@@ -80,14 +100,14 @@ class WindowMethod:
         weight = data.tokens * replayed / max(1, new) / max(1, frequencies.total(old))
 
         def read(start: int, end: int) -> Array:
-            unplayed = (1 - weight) * old.read_padded(start, end, 0)
+            unplayed = (1 - weight) * read_padded(old, start, end, 0)
             return np.subtract(data.counts.read(start, end), unplayed)
 
-        return Computed(np.dtype(np.float64), self.rows, read)
+        return Computed(np.dtype(np.float64), len(data.counts), read)
 
     def _shuffle_noise(self, counts: Readable) -> None:
         journal, pool = self._journal, POOL * self._settings.negative
-        pools = min(self.stripes, max(self.epoch_stripes, -(-NOISE_PER_ROW * self.rows // pool)))
+        pools = min(self.stripes, max(self.epoch_stripes, -(-NOISE_PER_ROW * len(counts) // pool)))
         ordered = journal.work.array("ordered-noise", "<i4")
         exponent, weight = self._settings.ns_exponent, self._frequencies.total_weight
         frequencies.write_noise(journal, counts, exponent, weight, pools * pool, ordered)

@@ -1,12 +1,15 @@
 """A worker's changes to a table, and the rule that merges those of several workers."""
 
 from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.base.disk import BUFFER, DiskArray
+from oocw2v.errors import StoreError
 from oocw2v.paging.shards import Shards
 from oocw2v.store.records import FileRecord
 
@@ -16,6 +19,15 @@ def change_type(width: int) -> np.dtype[Any]:
     return np.dtype(("<i4", (1 + width,)))
 
 
+class Changes(NamedTuple):
+    """Where in a worker's file some changes to one shard lie."""
+
+    file: str
+    start: int
+    end: int
+    xxh3: str
+
+
 class Recording(Shards):
     """Takes what would be written as new shards, and keeps only how its rows differ.
 
@@ -23,23 +35,36 @@ class Recording(Shards):
     """
 
     def record_into(self, file: DiskArray) -> "Recording":
-        self.file, self.spans = file, dict[int, list[tuple[int, int]]]()
+        self.file = file
+        self.changes: dict[int, list[Changes]] = {}  # by shard
         return self
 
     def write(self, number: int, values: Floats) -> FileRecord:
         values -= self.read(number)
-        changed, first = np.flatnonzero(values.any(axis=1)), len(self.file)
+        changed = np.flatnonzero(values.any(axis=1))
         for start, end in spans(len(changed), BUFFER // self.file.dtype.itemsize):
             changes = np.empty(end - start, self.file.dtype)
             rows = changed[start:end]
             changes[:, 0], changes[:, 1:] = rows, values[rows].view("<i4")
+            first, checksum = len(self.file), xxhash.xxh3_64_hexdigest(changes.data)
             self.file.append(changes)
-        if len(changed):
-            self.spans.setdefault(number, []).append((first, len(self.file)))
+            where = Changes(self.file.path.name, first, len(self.file), checksum)
+            self.changes.setdefault(number, []).append(where)
         return FileRecord(file="", bytes=0, xxh3="")
 
     def switch(self, written: list[FileRecord]) -> None:
         pass
+
+
+def read(folder: Path, where: Changes, width: int) -> Array:
+    with DiskArray(folder / where.file, change_type(width), where.end) as file:
+        changes = file.read(where.start, where.end)
+    if xxhash.xxh3_64_hexdigest(changes.data) != where.xxh3:
+        raise StoreError(
+            f"{file.path} is not as a worker wrote it. The last checkpoint is safe: check the "
+            "shared storage, and run the same command again"
+        )
+    return changes
 
 
 def merge(values: Floats, changes: Iterable[Array], sums: int) -> None:

@@ -22,11 +22,12 @@ from oocw2v.corpus.chunks import CHUNK_BYTES
 from oocw2v.errors import ClusterError, Error
 from oocw2v.options import Resources, Settings
 from oocw2v.paging import pagers, sizing
-from oocw2v.paging.schedule import Schedule, page_limit
+from oocw2v.paging.position import Position
+from oocw2v.paging.schedule import Schedule, epoch_end
 from oocw2v.paging.shards import Shards
-from oocw2v.runs import loop
+from oocw2v.runs import loop, machine
 from oocw2v.runs.cluster import worker
-from oocw2v.store.journal import Journal, State
+from oocw2v.store.journal import Journal
 
 MERGES = 15  # in a run, for each worker: the more there are, the sooner they drift apart
 MOST_TOKENS = 1 << 30  # for each thread of a task: a few minutes, all that a kill may lose
@@ -96,7 +97,7 @@ class Cluster:
         state, orders = journal.state, {}
         for address, count in sorted(threads.items()):
             resources = self._resources.replace(threads=count, cluster=None)
-            facts = journal.store.root, state["run"], Settings(**state["settings"]), resources
+            facts = journal.store.root, state.run, Settings(**state.settings), resources
             orders[address] = worker.Order(*facts, worker.fingerprint())
         if new := [
             (address, order) for address, order in orders.items() if address not in self._checked
@@ -163,20 +164,20 @@ class Cluster:
                 pool.shutdown(wait=False)
 
     def train(
-        self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], cursor: State
+        self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], position: Position
     ) -> None:
-        pagers.settle(journal, schedule, tables, sizing.Sizes({}, 0, None), cursor)
+        pagers.settle(journal, tables, sizing.Sizes({}, 0, None), position)
         journal.checkpoint()  # so that the workers find the prepared text
-        folder, done = journal.store.work / worker.CHANGES, cursor["done"]
-        while done["stripes"] < schedule.stripes:
+        folder, done = journal.store.work / worker.CHANGES, position.done
+        while done.stripes < schedule.stripes:
             shutil.rmtree(folder, ignore_errors=True)
             with writing(folder):
                 folder.mkdir(exist_ok=True)
             with self._explained():
-                step = self._round(journal, schedule, tables, done["stripes"])
-            loop.record(journal, schedule, done, step)
+                step = self._round(journal, schedule, tables, done.stripes)
+            machine.report(journal, schedule, done, step)
             journal.tick()
-        cursor["finished"] = True
+        position.finished = True
 
     def _round(
         self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], start: int
@@ -186,13 +187,13 @@ class Cluster:
         each = max(
             1, min(most // schedule.stripe_tokens, schedule.stripes // (MERGES * len(workers) ** 2))
         )
-        left = page_limit(schedule, start, schedule.stripes) - start
+        left = min(epoch_end(schedule, start), schedule.stripes) - start
         rounds = math.ceil(left / (each * len(workers)))  # even ones, to the epoch's end
         end = start + math.ceil(left / rounds)
         shares = spans(end - start, -(-(end - start) // len(workers)))
         state = copy.deepcopy(journal.state)
         jobs = [
-            (*who, state, start + a, start + b)
+            (*who, state, range(start + a, start + b))
             for who, (a, b) in zip(workers.items(), shares, strict=False)
         ]
         trained: list[worker.Trained] = self._results(worker.train, jobs, journal.tick)
@@ -206,9 +207,8 @@ class Cluster:
         workers, jobs = list(self._workers(journal).items()), list[tuple[Any, ...]]()
         turns = itertools.cycle(workers)
         for name, shards in tables.items():
-            files = [each.files[name] for each in trained]
             parts = {
-                n: [(file, *span) for file, at in files for span in at.get(n, ())]
+                n: [where for each in trained for where in each.changes[name].get(n, ())]
                 for n in range(len(shards))
             }
             stale = [n for n in parts if parts[n] or shards.span(n)[1] > shards.stored.rows]

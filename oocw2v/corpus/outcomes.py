@@ -1,0 +1,18 @@
+"""What preparing a corpus came to, as a checkpoint records it."""
+
+from dataclasses import dataclass
+
+from oocw2v.store.records import FileRecord
+
+
+@dataclass
+class Numbered:
+    words: int
+    distinct: int  # keys ever seen, with a row or not
+    vocabulary: FileRecord
+
+
+@dataclass
+class Text(Numbered):
+    tokens: int  # that have rows
+    neighbours: int

@@ -1,0 +1,25 @@
+"""What `plan` tells a method about a corpus, and what the method says that it would cost."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Outline(NamedTuple):
+    tokens: float
+    words: int
+    row_bytes: int  # of a key's rows in all the tables
+    cached_rows: float  # that the budget holds
+    trial_tokens: int  # of a short run on the start of the corpus
+    trial_examples: int
+    # Given some rows and a power: the share of draws by count ** power that fall beyond them.
+    missed: Callable[[float, float], float]
+
+
+class Workload(NamedTuple):
+    """All but the first are bytes on disk."""
+
+    trials: float  # an epoch's work, as a multiple of the short run's
+    kept: float  # in the model, beside the tables and the vocabulary
+    working: float  # while it trains
+    preparing: float  # written before it trains
+    moved: float  # through inboxes, if it pages

@@ -1,0 +1,19 @@
+"""A last check on the slots that a page names, since kernels index by them unchecked."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from oocw2v.backend import Cells, Page
+from oocw2v.base.workspace import refuse_strays
+
+
+def check_page(page: Page, slots: Mapping[str, int], work: Path) -> None:
+    if isinstance(page, Cells):
+        refuse_strays(page.pairs, 0, slots["glove"], work)
+        return
+    refuse_strays(page.contexts, -1, slots["input"], work)
+    refuse_strays(page.pools, 0, slots["output"], work)
+    if page.centres is not page.contexts:
+        refuse_strays(page.centres[page.contexts >= 0], 0, slots["output"], work)
+    elif slots["output"] < slots["input"]:
+        refuse_strays(page.centres, -1, slots["output"], work)
