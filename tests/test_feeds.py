@@ -1,5 +1,8 @@
+import copy
 import itertools
 import json
+import pickle
+import random
 from collections import Counter
 from unittest import mock
 
@@ -7,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 import oocw2v
 from helpers import last_run, topical_sentences
@@ -107,3 +110,72 @@ def test_a_data_loader_gives_each_batch_once(topical, topical_text, workers, sta
             feed, batch_size=None, num_workers=workers, multiprocessing_context=start
         )
         assert listed(loader) == listed(feed)
+
+
+def test_a_list_of_sentences_is_not_taken_for_paths(topical):
+    ((vectors, lengths),) = topical.sequences(["Some T0_0 text."])
+    assert lengths.tolist() == [1]
+    assert np.array_equal(vectors[0, 0], topical["t0_0"])
+
+
+@pytest.mark.parametrize(("workers", "start"), [(2, "fork"), (1, "spawn")])
+def test_set_epoch_reaches_persistent_workers(topical, workers, start):
+    feed = topical.sequences(topical_sentences(40), 8, labels=range(40), shuffle=True)
+    loader = DataLoader(
+        feed,
+        batch_size=None,
+        num_workers=workers,
+        multiprocessing_context=start,
+        persistent_workers=True,
+    )
+    passes = []
+    for epoch in (3, 1, 2, 1):
+        feed.set_epoch(epoch)
+        passes.append(listed(loader))
+        assert passes[-1] == listed(feed)
+    assert passes[0] != passes[1] != passes[2]
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_copy_of_a_feed_has_its_own_epoch(topical, duplicate):
+    feed = topical.sequences(topical_sentences(40), 8, shuffle=True)
+    feed.set_epoch(2)
+    twin, second = duplicate(feed), listed(feed)
+    feed.set_epoch(3)
+    assert listed(twin) == second != listed(feed)
+
+
+class Texts(IterableDataset):
+    """Text n has n + 1 tokens."""
+
+    def __init__(self, splits, shuffles=False):
+        self.splits, self.shuffles = splits, shuffles
+
+    def __iter__(self):
+        numbers = list(range(50))
+        worker = get_worker_info()
+        if self.splits and worker:
+            numbers = numbers[worker.id :: worker.num_workers]
+        if self.shuffles:
+            random.shuffle(numbers)  # each worker has another seed
+        return (["t0_0"] * (number + 1) for number in numbers)
+
+
+@pytest.mark.parametrize("corpus", [Texts(True), Texts(True, shuffles=True), Texts(False)])
+def test_a_dataset_gives_each_text_once_whether_or_not_it_splits_itself(topical, corpus):
+    def loaded(feed):
+        return listed(DataLoader(feed, batch_size=None, num_workers=2))
+
+    batches = loaded(topical.sequences(corpus, 4, prefetch=2))
+    assert sorted(n for _, lengths in batches for n in lengths) == list(range(1, 51))
+    batches = loaded(topical.pairs(corpus, 100, window=1, sample=0))
+    assert sum(len(centres) for centres, _, _ in batches) == 2 * sum(range(50))
+
+
+def test_labels_stay_with_the_texts_of_a_dataset_that_splits_itself(topical):
+    feed = topical.sequences(Texts(True), 4, labels=range(1, 51))
+    batches = listed(DataLoader(feed, batch_size=None, num_workers=2))
+    assert [n for _, lengths, _ in batches for n in lengths] == list(range(1, 51))
+    assert all(lengths == labels for _, lengths, labels in batches)

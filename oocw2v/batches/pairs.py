@@ -56,6 +56,8 @@ def _take_negatives(noise: Array, centres: Array, position: int, out: Array) -> 
 
 
 class Sampler:
+    """Makes the draws of one epoch. A pair is one integer, centre << 32 | context."""
+
     def __init__(self, counts: Readable, settings: Settings, shrink: bool, epoch: int) -> None:
         self._counts, self._settings, self._shrink = counts, settings, shrink
         self._found = frequencies.survey(counts, settings.sample, settings.ns_exponent)
@@ -65,28 +67,30 @@ class Sampler:
         return int(self._random.integers(2**32))
 
     def _subsampled(self, rows: Ids) -> Ids:
-        hot, stays = self._found.hot_rows, rows != UNKNOWN
+        hot = self._found.hot_rows  # those frequent enough to be dropped at times
+        stays = rows != UNKNOWN
         near = np.flatnonzero((rows >= 0) & (rows <= hot.max(initial=-1)))
         at = hot.searchsorted(rows[near])
-        stays[near] = (hot[at] != rows[near]) | (
-            self._random.random(len(at)) < self._found.chances[at]
-        )
+        is_lucky = self._random.random(len(at)) < self._found.chances[at]
+        stays[near] = (hot[at] != rows[near]) | is_lucky
         return rows.compress(stays)
 
     def pairs(self, text: Iterable[Ids]) -> Iterator[Array]:
+        """The pairs of a text of rows, in order, a part at a time."""
         window = self._settings.window
+        least_reach = 1 if self._shrink else window
         rows = reaches = np.zeros(0, np.int32)
         for chunk in text:
             for start, end in spans(len(chunk), PAIRS_AT_ONCE // window):
                 new = self._subsampled(chunk[start:end])
-                drawn = self._random.integers(
-                    1 if self._shrink else window, window + 1, len(new), np.int32
-                )
-                rows, reaches = np.append(rows[-window:], new), np.append(reaches[-window:], drawn)
+                drawn = self._random.integers(least_reach, window + 1, len(new), np.int32)
+                rows = np.append(rows[-window:], new)
+                reaches = np.append(reaches[-window:], drawn)
                 out = np.empty(2 * window * len(new), np.int64)
                 yield out[: _list_pairs(rows, reaches, len(rows) - len(new), window, out)]
 
     def shuffled(self, parts: Iterable[Array], size: int) -> Iterator[Array]:
+        """The same pairs, mixed through a buffer of `size`."""
         buffer, held = np.empty(size, np.int64), 0
         for pairs in parts:
             filling, pairs = np.split(pairs, [size - held])
@@ -99,6 +103,7 @@ class Sampler:
         yield buffer[:held]
 
     def batches(self, parts: Iterable[Array], size: int) -> Iterator[Callable[[], Batch]]:
+        """For each `size` pairs, a function that makes their batch, with negatives."""
         negative, uses, noise = self._settings.negative, 0, None
         for pairs in _in_sizes(parts, size):
             if noise is None or uses > NOISE * NOISE_USES:

@@ -32,14 +32,14 @@ class Text:
             raise InputTypeError(f"there is no option {name!r} here; see help() for this method")
         self.model, self._corpus = model, corpus
         self.settings = model.settings.for_new_data().changed(options)
-        self._tokenizer = options.get("tokenizer") or self.settings.tokenizer
+        self._function = options.get("tokenizer")  # released pickles have it by this name
         self.repeatable = self._opened().repeatable or not isinstance(corpus, Iterator | str)
 
     def _opened(self) -> Corpus:
-        return Corpus(self._corpus, self.settings, self._tokenizer)
+        return Corpus(self._corpus, self.settings, self._function or self.settings.tokenizer)
 
     def rows(self, *, whole_texts: bool) -> Iterator[Ids]:
-        """With `whole_texts`, a record is one sentence, whatever lines it has."""
+        """The corpus as rows. With `whole_texts`, a record is one sentence, whatever its lines."""
         corpus, tokenizer = self._opened(), self.settings.tokenizer
         if whole_texts:
             records = map(documents.as_one_sentence, corpus.records())
@@ -63,6 +63,8 @@ class Text:
 
 @dataclass
 class Pairs:
+    """The passes of `Model.pairs`."""
+
     text: Text
     batch_size: int
     shuffle: int
@@ -81,6 +83,8 @@ class Pairs:
 
 @dataclass
 class Sequences:
+    """The passes of `Model.sequences`."""
+
     text: Text
     batch_size: int
     shuffle: int

@@ -60,17 +60,16 @@ def _rows_of(vocabulary: Vocabulary, dictionaries: list[bytes]) -> list[Ids]:
             for keys in dictionaries
         ]
     starts = [key_bounds(keys) for keys in dictionaries]
-    found, done, entry = (
-        [np.full(len(each) - 1, -1, np.int32) for each in starts],
-        [0] * len(starts),
-        0,
-    )
+    found = [np.full(len(each) - 1, -1, np.int32) for each in starts]
+    done = [0] * len(dictionaries)  # keys of each that lie before the present part of the index
+    entry = 0
     for known in key_batches(index.keys):
         theirs, bounds = np.frombuffer(known, np.uint8), key_bounds(known)
-        rows = index.rows.read(entry, entry := entry + len(bounds) - 1)
+        rows = index.rows.read(entry, entry + len(bounds) - 1)
+        entry += len(bounds) - 1
         for i, keys in enumerate(dictionaries):
-            ours = np.frombuffer(keys, np.uint8), starts[i][done[i] :]
-            done[i] += _match(*ours, theirs, bounds, rows, found[i][done[i] :])
+            ours, first = np.frombuffer(keys, np.uint8), done[i]
+            done[i] += _match(ours, starts[i][first:], theirs, bounds, rows, found[i][first:])
     return found
 
 

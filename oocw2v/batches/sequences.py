@@ -19,9 +19,11 @@ Example = tuple[Any, ...]  # its rows, then its label if it has one
 
 
 def texts_in(chunks: Iterable[Ids], most: int | None, keep_unknown: bool) -> Iterator[Ids]:
+    """The rows of each sentence, cut to the first `most`."""
     rest = np.zeros(0, np.int32)
-    for rows in chunks:
-        rows, start = np.append(rest, rows if keep_unknown else rows[rows != UNKNOWN]), 0
+    for chunk in chunks:
+        rows = np.append(rest, chunk if keep_unknown else chunk[chunk != UNKNOWN])
+        start = 0
         for end in np.flatnonzero(rows == SENTENCE_END).tolist():
             yield rows[start:end][:most].copy()
             start = end + 1
@@ -29,6 +31,7 @@ def texts_in(chunks: Iterable[Ids], most: int | None, keep_unknown: bool) -> Ite
 
 
 def labelled(texts: Iterable[Ids], labels: Iterable[Any] | None) -> Iterator[Example]:
+    """Each text with its label, if there are labels."""
     if labels is None:
         yield from zip(texts)
         return
@@ -42,6 +45,7 @@ def labelled(texts: Iterable[Ids], labels: Iterable[Any] | None) -> Iterator[Exa
 
 
 def shuffled(texts: Iterable[Example], size: int, random: np.random.Generator) -> Iterator[Example]:
+    """The same texts, mixed through a buffer of `size`."""
     texts = iter(texts)
     buffer = list(itertools.islice(texts, size))
     for text in texts:
@@ -55,7 +59,9 @@ def shuffled(texts: Iterable[Example], size: int, random: np.random.Generator) -
 def batches(
     table: Table, texts: Iterator[Example], size: int, bucket: bool, random: np.random.Generator
 ) -> Iterator[Callable[[], Batch]]:
-    while pool := list(itertools.islice(texts, size * (BUCKET_BATCHES if bucket else 1))):
+    """For each `size` texts, a function that makes their padded batch."""
+    pool_size = size * BUCKET_BATCHES if bucket else size
+    while pool := list(itertools.islice(texts, pool_size)):
         if bucket:
             pool.sort(key=lambda text: len(text[0]))
         for start in random.permutation(range(0, len(pool), size)):

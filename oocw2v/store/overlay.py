@@ -76,8 +76,8 @@ class Overlay:
             self._file.write(row, values[at : at + 1])
         np.bitwise_or.at(self._on_disk, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
 
-    def publish(self) -> None:
-        """Make a generation of the changed vectors, and carry on from it."""
+    def publish(self, mark: str) -> None:
+        """Make a generation of the changed vectors, with `mark` in its history, and carry on."""
         store, table = self.base.store, self.base.vectors
         if not self._changed.any():
             return
@@ -92,6 +92,7 @@ class Overlay:
             name, record = generation["vectors"], copy.deepcopy(table.record)
             run = {"kind": "commit", "data": "PyTorch", "tokens": 0, "words": generation["words"]}
             run["settings"] = generation["history"][-1]["settings"]
+            run["mark"] = mark
             try:
                 for number in np.flatnonzero(self._changed).tolist():
                     record["shards"][number] = table.save_shard(name, number, self._shard(number))
