@@ -75,6 +75,17 @@ def test_a_pool_forked_by_the_corpus_does_not_keep_the_lock(tmp_path):
             assert "oak" in model
 
 
+def test_a_data_loaders_workers_do_not_keep_the_lock(tmp_path):
+    data = pytest.importorskip("torch.utils.data")
+    loader = data.DataLoader(
+        SENTENCES, None, num_workers=1, multiprocessing_context=FORK, persistent_workers=True
+    )
+    with oocw2v.train(tmp_path / "model", loader, **QUICK) as model:
+        assert len(model) == 48
+    assert multiprocessing.active_children()
+    assert can_write(tmp_path / "model")
+
+
 def test_a_child_that_leaves_the_lock_does_not_release_it(model_path):
     writer = Store(model_path).writer()
     with writer:

@@ -39,6 +39,8 @@ def _working_cupy() -> Any:
 
 
 class CupyBackend:
+    """Trains on an NVIDIA GPU. It implements `oocw2v.backend.Backend`."""
+
     api = API
     methods = frozenset({"skipgram", "cbow", "glove"})
     page_tokens = 1 << 23
@@ -47,9 +49,11 @@ class CupyBackend:
         self._cupy = _working_cupy()
 
     def row_bytes(self, width: int) -> int:
+        """The memory of one slot, with its count of the warps that hold the row."""
         return 4 * width + 4
 
     def device_bytes(self) -> int:
+        """The card's free memory, less a reserve for CUDA."""
         try:
             free: int = self._cupy.cuda.runtime.memGetInfo()[0]
         except RuntimeError as error:  # even a context needs memory
@@ -57,4 +61,5 @@ class CupyBackend:
         return max(0, free - RESERVE)
 
     def open(self, task: Task) -> CupySession:
+        """Make the task's tables, at zero, ready to train."""
         return CupySession(self._cupy, task)

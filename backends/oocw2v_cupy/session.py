@@ -25,6 +25,8 @@ def _nothing(task: Task) -> Page:
 
 
 class CupySession:
+    """One task's tables and kernels on the card. It implements `oocw2v.backend.Session`."""
+
     def __init__(self, cupy: Any, task: Task) -> None:
         if task.method != "glove" and (1 + task.negative) * task.dim // 4 > LOCAL_BYTES:
             raise BackendError(
@@ -66,6 +68,7 @@ class CupySession:
         return (slice(*span) for span in spans(len(values), most))
 
     def put(self, table: str, slots: Ids, values: Floats) -> None:
+        """Copy `values` into these slots of a table."""
         channel = self._channels[table]
         with self._explained():
             for batch in self._batches(values):
@@ -74,6 +77,7 @@ class CupySession:
                 channel.run(self._scatter, warps, self._tables[table], *moved, *values[batch].shape)
 
     def get(self, table: str, slots: Ids, out: Floats) -> None:
+        """Copy these slots of a table into `out`."""
         channel = self._channels[table]
         with self._explained():
             for batch in self._batches(out):
@@ -86,6 +90,7 @@ class CupySession:
                 channel.download(moved[1], out[batch])
 
     def train(self, page: Page) -> Tally:
+        """Train on one page, and return when it is done."""
         most = min(self._most_warps, max(1, int(HOTTEST_CENTRES / self._task.hottest)))
         with self._explained():
             warps, arguments = (
@@ -133,6 +138,7 @@ class CupySession:
         ]
 
     def close(self) -> None:
+        """Free the tables."""
         for held in (self._tables, self._holders, self._channels):
             held.clear()
         vars(self).pop("_work", None)

@@ -9,10 +9,12 @@ RUN = 256  # GloVe cells that a warp takes at once
 
 
 def ring_bytes(task: Task) -> int:
+    """The memory in which a warp keeps the context rows of its window."""
     return 4 * (2 * task.window + 1) * 32 * (2 * -(-task.dim // 32) + 1)
 
 
 def source(task: Task) -> str:
+    """The kernels, with the task's shape as constants."""
     constants, kernel = {"DIM": task.dim, "RUN": RUN}, "cells.cu"
     if task.method != "glove":
         kernel = "windows.cu"

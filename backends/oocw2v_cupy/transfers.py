@@ -19,6 +19,7 @@ class Channel:
         self._buffers: dict[str, Any] = {}
 
     def zeros(self, size: int) -> Any:
+        """`size` new bytes on the card, at zero."""
         with self._stream:
             made = self._cupy.zeros(max(1, size), np.uint8)
         self._stream.synchronize()
@@ -42,6 +43,7 @@ class Channel:
         return parts
 
     def upload(self, name: str, array: Array) -> Any:
+        """Copy an array into the card's buffer of this name, and return that buffer."""
         target = self.buffer(name, array.nbytes)
         for part, staged, place in self._staged(array):
             staged[...] = part
@@ -50,6 +52,7 @@ class Channel:
         return target
 
     def download(self, source: Any, out: Array) -> None:
+        """Fill `out` from a buffer on the card."""
         for part, staged, place in self._staged(out):
             source[place].get(stream=self._stream, out=self._pinned[: part.nbytes])
             self._stream.synchronize()

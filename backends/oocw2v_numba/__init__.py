@@ -6,15 +6,20 @@ from oocw2v_numba.session import TRAINERS, NumbaSession
 
 
 class NumbaBackend:
+    """Trains on the CPU. It implements `oocw2v.backend.Backend`."""
+
     api = API
     methods = frozenset(TRAINERS)
     page_tokens = 1 << 20
 
     def row_bytes(self, width: int) -> int:
+        """The memory of one slot, padded to whole vectors."""
         return 4 * padded(width)
 
-    def device_bytes(self) -> None:
+    def device_bytes(self) -> int | None:
+        """None, since the tables are in RAM."""
         return None
 
     def open(self, task: Task) -> NumbaSession:
+        """Make the task's tables, at zero, ready to train."""
         return NumbaSession(task)

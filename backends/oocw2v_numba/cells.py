@@ -71,6 +71,8 @@ def _fit(v: Emitter, width: int, dim: int, *values: Value) -> None:
 
 
 class CellTrainer:
+    """Trains pages of cells with the kernel for one task."""
+
     def __init__(self, task: Task, tables: Mapping[str, Floats]) -> None:
         self._threads, self._tables = task.threads, tables
         self._kernel = _kernel(LANES, padded(2 * task.dim + 4), task.dim)
@@ -80,6 +82,7 @@ class CellTrainer:
         return spans(len(page.rates), -(-len(page.rates) // (2 * self._threads)))
 
     def work(self, page: Cells, queue: Iterator[tuple[int, int]]) -> Tally:
+        """On one thread, train spans of stripes from the queue until it is empty."""
         table, frozen = self._tables["glove"], page.frozen.get("glove", NONE_FROZEN)
         floats = aligned_zeros(2, table.shape[1])
         arguments = table, frozen, page.pairs, page.goals, page.rates, floats, page.stripe

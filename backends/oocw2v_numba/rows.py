@@ -14,6 +14,7 @@ NONE_FROZEN = np.zeros(0, bool)
 
 
 def padded(width: int) -> int:
+    """A row's width, rounded up to whole vectors."""
     return -(-width // LANES) * LANES
 
 
@@ -26,6 +27,7 @@ def aligned_zeros(rows: int, width: int) -> Floats:
 
 @helper
 def address(array: Any, row: int, column: int) -> Any:
+    """Where an item of a two-dimensional array is in memory."""
     return np.int64(array.ctypes.data) + row * array.strides[0] + column * array.itemsize
 
 
@@ -45,6 +47,7 @@ def _copy(
 
 @compiled(writes("float32", 2), reads("int32"), reads("float32", 2, "A"))
 def scatter(table: Array, slots: Array, values: Array) -> None:
+    """`table[slots] = values`, for values that may be narrower than the table."""
     for i in range(len(slots)):
         ahead = address(table, slots[min(i + AHEAD, len(slots) - 1)], 0)
         _copy(8, 0, 0, (address(table, slots[i], 0), address(values, i, 0), values.shape[1], ahead))
@@ -52,6 +55,7 @@ def scatter(table: Array, slots: Array, values: Array) -> None:
 
 @compiled(reads("float32", 2), reads("int32"), writes("float32", 2, "A"))
 def gather(table: Array, slots: Array, out: Array) -> None:
+    """`out[:] = table[slots]`, for an `out` that may be narrower than the table."""
     for i in range(len(slots)):
         ahead = address(table, slots[min(i + AHEAD, len(slots) - 1)], 0)
         _copy(8, 0, 0, (address(out, i, 0), address(table, slots[i], 0), out.shape[1], ahead))

@@ -22,6 +22,7 @@ SLOT, OUTPUT, OUTPUT_SINK = TARGETS = range(3)
 
 @helper
 def subsample(ids: Array, key: int, keep: Array, kept: Array) -> int:
+    """List the position and sentence of each token that stays; returns how many do."""
     count = sentence = 0
     for position in range(len(ids)):
         slot = ids[position]
@@ -71,6 +72,7 @@ def members(kept: Array, centre: int, first: int, count: int) -> Any:
 def list_inputs(
     count: int, slots: Array, table: Array, frozen: Array, spare_row: int, kept: Array
 ) -> None:
+    """Note where each kept token's input row is, and where its change goes."""
     for i in range(count):
         kept[INPUT, i] = address(table, slots[kept[POSITION, i]], 0)
         kept[INPUT_SINK, i] = sink(table, slots[kept[POSITION, i]], frozen, spare_row)
@@ -93,4 +95,5 @@ def list_centres(count: int, slots: Array, margin: int, kept: Array) -> tuple[in
 
 @helper
 def negative_slot(pool: Array, key: int, position: int) -> Any:
+    """The slot of the negative that is drawn at this position."""
     return pool[draw(key, position) * len(pool) >> 32]

@@ -13,6 +13,8 @@ TRAINERS: dict[str, Any] = {"skipgram": WindowTrainer, "cbow": WindowTrainer, "g
 
 
 class NumbaSession:
+    """One task's tables and threads. It implements `oocw2v.backend.Session`."""
+
     def __init__(self, task: Task) -> None:
         self._tables = {
             name: aligned_zeros(slots, padded(width))
@@ -23,16 +25,20 @@ class NumbaSession:
         self._pool = ThreadPoolExecutor(task.threads, "oocw2v-train")
 
     def put(self, table: str, slots: Ids, values: Floats) -> None:
+        """Copy `values` into these slots of a table."""
         scatter(self._tables[table], slots, values)
 
     def get(self, table: str, slots: Ids, out: Floats) -> None:
+        """Copy these slots of a table into `out`."""
         gather(self._tables[table], slots, out)
 
     def train(self, page: Page) -> Tally:
+        """Train on one page, and return when it is done."""
         queue = iter(list(self._trainer.portions(page)))
         shares = [self._pool.submit(self._trainer.work, page, queue) for _ in range(self._threads)]
         return sum((share.result() for share in shares), Tally())
 
     def close(self) -> None:
+        """Free the tables."""
         self._pool.shutdown()
         self._tables.clear()

@@ -37,15 +37,19 @@ class Emitter:
         self.ints = ir.VectorType(INT32, lanes)
 
     def constant(self, value: float) -> Value:
+        """`value` in every lane."""
         return ir.Constant(self.floats, [float(value)] * self.lanes)
 
     def by_lane(self, value: Callable[[int], int]) -> Value:
+        """Constant integers, each a function of its lane's number."""
         return ir.Constant(self.ints, [value(lane) for lane in range(self.lanes)])
 
     def permute(self, vector: Value, source: Callable[[int], int]) -> Value:
+        """Lane i of the result is lane `source(i)` of `vector`."""
         return self.builder.shuffle_vector(vector, vector, self.by_lane(source))
 
     def splat(self, scalar: Value) -> Value:
+        """A run-time scalar in every lane; an integer is cut to 32 bits."""
         if scalar.type == INT64:
             scalar = self.builder.trunc(scalar, INT32)
         empty = ir.Constant(ir.VectorType(scalar.type, self.lanes), None)
@@ -62,18 +66,23 @@ class Emitter:
         return self.builder.gep(self.builder.inttoptr(address, kind.as_pointer()), [index])
 
     def address(self, addresses: Value, index: Value) -> Value:
+        """Entry `index` of a list of addresses."""
         return self.builder.load(self._pointer(INT64, addresses, index))
 
     def load(self, address: Value, index: Value = 0) -> Value:
+        """The vector that lies `index` vectors after `address`."""
         return self.builder.load(self._pointer(self.floats, address, index), align=4)
 
     def store(self, vector: Value, address: Value, index: Value = 0) -> None:
+        """Write a vector, `index` vectors after `address`."""
         self.builder.store(vector, self._pointer(self.floats, address, index), align=4)
 
     def broadcast(self, address: Value, index: Value) -> Value:
+        """The float that lies `index` floats after `address`, in every lane."""
         return self.splat(self.builder.load(self._pointer(FLOAT, address, index)))
 
     def prefetch(self, address: Value, lines: int) -> None:
+        """Ask for some cache lines, which will soon be written."""
         byte = ir.IntType(8)
         kind = ir.FunctionType(ir.VoidType(), [byte.as_pointer(), INT32, INT32, INT32])
         function = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
@@ -83,16 +92,19 @@ class Emitter:
             self.builder.call(function, [pointer, for_writing, all_caches, data])
 
     def copy(self, target: Value, source: Value, floats: Value) -> None:
+        """Copy a number of floats between places that do not overlap."""
         pointers = (self._pointer(FLOAT, address, 0) for address in (target, source))
         cgutils.raw_memcpy(self.builder, *pointers, floats, 4)
 
     def call(self, name: str, *vectors: Value) -> Value:
+        """An LLVM intrinsic on vectors, such as `sqrt`."""
         kind = ir.FunctionType(self.floats, [self.floats] * len(vectors))
         full_name = f"llvm.{name}.v{self.lanes}f32"
         function = cgutils.get_or_insert_function(self.builder.module, kind, full_name)
         return self.builder.call(function, vectors)
 
     def fma(self, left: Value, right: Value, addend: Value) -> Value:
+        """`left * right + addend`, fused where the processor can."""
         return self.call("fmuladd", left, right, addend)
 
     def polynomial(self, x: Value, coefficients: Sequence[float]) -> Value:

@@ -162,6 +162,8 @@ def update_outputs(
 def update_inputs(
     v: Emitter, width: int, tile: int, sinks: Value, count: Value, scores: Value, before: Value
 ) -> None:
+    """Add each input's change to its sink, from the outputs as they were before the step."""
+
     def update(c: Value) -> None:
         sink = v.address(sinks, c)
         sizes = [v.broadcast(v.offset(scores, c, 4 * TILE), k) for k in range(tile)]

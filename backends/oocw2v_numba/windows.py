@@ -55,17 +55,21 @@ def tiling(negative: int) -> tuple[int, int]:
 
 
 class WindowTrainer:
+    """Trains pages of windows with the kernel for one task."""
+
     def __init__(self, task: Task, tables: Mapping[str, Floats]) -> None:
         self._task, self._tables = task, tables
         cbow = task.method == "cbow"
         self._kernel = _kernel(cbow, LANES, padded(task.dim), task.negative)
 
     def portions(self, page: Windows) -> Iterator[tuple[int, int]]:
+        """The spans of blocks that the threads take in turn."""
         # Whole stripes keep a pool in one core's cache; a small page is shared by blocks.
         large = len(page.keys) >= 4 * self._task.threads * page.stripe
         return spans(len(page.keys), page.stripe if large else 1)
 
     def work(self, page: Windows, queue: Iterator[tuple[int, int]]) -> Tally:
+        """On one thread, train spans from the queue until it is empty."""
         task, length = self._task, page.contexts.shape[1]
         tiles, tile = tiling(task.negative)
         floats = aligned_zeros(BEFORE + TILE, max(padded(task.dim), MOST_INPUTS * TILE))

@@ -9,36 +9,47 @@ from oocw2v_numpy.windows import train_windows
 
 
 class NumpySession:
+    """One task's tables, as plain arrays. It implements `oocw2v.backend.Session`."""
+
     def __init__(self, task: Task) -> None:
         self._task = task
         self._tables = {name: np.zeros(shape, np.float32) for name, shape in task.shapes.items()}
 
     def put(self, table: str, slots: Ids, values: Floats) -> None:
+        """Copy `values` into these slots of a table."""
         self._tables[table][slots] = values
 
     def get(self, table: str, slots: Ids, out: Floats) -> None:
+        """Copy these slots of a table into `out`."""
         out[:] = self._tables[table][slots]
 
     def train(self, page: Page) -> Tally:
+        """Train on one page, and return when it is done."""
         with np.errstate(all="ignore"):  # the loop reports divergence, from the loss
             if isinstance(page, Cells):
                 return train_cells(self._tables["glove"], page)
             return train_windows(self._task, self._tables, page)
 
     def close(self) -> None:
+        """Free the tables."""
         self._tables.clear()
 
 
 class NumpyBackend:
+    """Trains one example at a time. It implements `oocw2v.backend.Backend`."""
+
     api = API
     methods = frozenset({"skipgram", "cbow", "glove"})
     page_tokens = 1 << 14
 
     def row_bytes(self, width: int) -> int:
+        """The memory of one slot."""
         return 4 * width
 
-    def device_bytes(self) -> None:
+    def device_bytes(self) -> int | None:
+        """None, since the tables are in RAM."""
         return None
 
     def open(self, task: Task) -> NumpySession:
+        """Make the task's tables, at zero, ready to train."""
         return NumpySession(task)

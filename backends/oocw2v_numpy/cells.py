@@ -16,6 +16,7 @@ def loss_and_gradients(
 
 
 def train_cells(table: Floats, page: Cells) -> Tally:
+    """Take a step in each direction of each cell of the page, one after another."""
     frozen, total = page.frozen.get("glove", ()), 0.0
     rows = table.reshape(len(table), -1, 2)
     for number, (pair, goal) in enumerate(zip(page.pairs.tolist(), page.goals, strict=True)):

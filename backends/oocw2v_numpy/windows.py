@@ -10,6 +10,8 @@ from oocw2v.base.arrays import Array, Floats
 
 
 class Window(NamedTuple):
+    """The slots of one centre's examples."""
+
     contexts: list[int]  # "input" slots
     outputs: list[int]  # "output" slots: the centre, then its negatives
 
@@ -50,6 +52,8 @@ def loss_and_gradients(hidden: Array, outputs: Array) -> tuple[float, Array, Arr
 
 
 def train_windows(task: Task, tables: Mapping[str, Floats], page: Windows) -> Tally:
+    """Take a step for each example of the page, one after another."""
+
     def descend(table: str, slots: list[int], steps: Iterable[Array]) -> None:
         frozen = page.frozen.get(table, ())
         for slot, step in zip(slots, steps, strict=True):
