@@ -273,6 +273,15 @@ def test_it_follows_its_network_to_another_dtype(path, topical, dtype):
     torch.testing.assert_close(torch.tensor(vectors_of(oocw2v.open(path))), start - 0.1)
 
 
+def test_a_compiled_network_trains_it(path):
+    plain = network(path)
+    traced = copy.deepcopy(plain)
+    for net in (plain, torch.compile(traced, backend="eager")):
+        train_once(net)
+        train_once(net)
+    torch.testing.assert_close(weights(traced[0]), weights(plain[0]))
+
+
 def test_the_replicas_of_data_parallel_train_the_one_table(path):
     """DataParallel needs GPUs; this takes its steps, with a thread for each replica."""
     table = Embedding(path, lr=1)

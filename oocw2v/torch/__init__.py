@@ -108,6 +108,13 @@ class Embedding(torch.nn.Module):
 
     def forward(self, ids: torch.Tensor) -> torch.Tensor:
         """The rows that `ids` name, on the device of `ids`, with one more dimension."""
+        look_up: Any = self._look_up
+        if torch.compiler.is_compiling():  # reading the disk cannot be traced
+            look_up = torch.compiler.disable(look_up)
+        found: torch.Tensor = look_up(ids)
+        return found
+
+    def _look_up(self, ids: torch.Tensor) -> torch.Tensor:
         ids = torch.as_tensor(ids)
         numbers = self._base.vectors.checked_rows(ids.cpu().numpy())
         rows, places = np.unique(numbers.reshape(-1), return_inverse=True)
