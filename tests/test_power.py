@@ -65,6 +65,15 @@ def test_training_updating_rolling_back_and_cleaning(path, commits):
     commits(lambda: cli("clean", path))
 
 
+def test_a_folder_that_is_no_model_yet_can_still_become_one(path, disk, fresh):
+    trees = disk.cuts_during(lambda: oocw2v.train(path, FIRST, **OPTIONS).close())
+    early = {frozenset(tree): tree for tree in trees if "manifest.json" not in tree}
+    assert early
+    for tree in early.values():
+        oocw2v.train(copy := restore(tree, fresh()), FIRST, **OPTIONS).close()
+        assert bits(copy) == bits(path)
+
+
 def importing(path, text):
     (file := path.with_name("vectors.txt")).write_text(text)
     return lambda: cli("import", path, file, "--overwrite")
@@ -101,8 +110,9 @@ def test_the_name_of_a_new_model_is_durable(path, disk, fresh):
 def test_an_export_is_the_old_file_or_the_new(tmp_path, topical):
     (out := tmp_path / "vectors.txt").write_bytes(b"old")
     with contextlib.closing(Disk(tmp_path)) as disk:
-        trees = disk.cuts_during(lambda: topical.export(out))
-    assert {tree[out.name] for tree in trees} == {b"old", out.read_bytes()}
+        during, after = disk.cuts_during(lambda: topical.export(out)), disk.cuts_now()
+    assert {tree[out.name] for tree in during} == {b"old", out.read_bytes()}
+    assert {tree[out.name] for tree in after} == {out.read_bytes()}
 
 
 @pytest.mark.parametrize(
@@ -125,7 +135,7 @@ def test_every_checkpoint_resumes_to_the_same_bits(path, disk, fresh, command, m
 
 
 def unfinished(path):
-    return json.loads(cli("info", path, "--json").stdout)["unfinished"]
+    return json.loads(cli("info", path, "--json").stdout).get("unfinished")
 
 
 @pytest.mark.parametrize("steps", [1, 12])
