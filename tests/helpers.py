@@ -2,6 +2,7 @@ import contextlib
 import gc
 import hashlib
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from unittest import mock
 
 import numpy as np
 
+import measure
 import oocw2v
 from oocw2v.cli import main
 from oocw2v.store.directory import Store
@@ -61,6 +63,21 @@ def cli_process(*arguments, status=0, **process):
     return _checked(done, status)
 
 
+def measured(*command, **process):
+    """Through a small process, since a child's peak starts at the size of its parent."""
+    launch = [sys.executable, measure.__file__, *map(str, command)]
+    done = subprocess.run(launch, capture_output=True, encoding="utf-8", **process)
+    return measure.Measured(**json.loads(_checked(done, 0).stdout))
+
+
+def within(mib, *arguments, **process):
+    """Run a command with so much --memory, assert that it kept to it, and return its output."""
+    run = measured(*measure.OOCW2V, *arguments, f"--memory={mib}M", **process)
+    print(f"{arguments[0]} peaked at {run.peak_mib:.0f} of {mib} MiB")
+    assert run.peak_mib <= mib
+    return run.output
+
+
 def _checked(done, status):
     assert "Traceback" not in done.stderr, done.stderr
     allowed = status if isinstance(status, tuple) else (status,)
@@ -95,6 +112,13 @@ def random_sentences(tokens, keys, seed=0, length=10):
         int
     )
     return [[f"w{each}" for each in row] for row in ids.tolist()]
+
+
+def write_keys(path, keys, tokens=0):
+    """A text of the keys k0, k1 and so on. Each comes once; then some come again, at random."""
+    ids = np.append(np.arange(keys), np.random.default_rng(0).integers(keys, size=tokens))
+    lines = ids.reshape(-1, 100).tolist()
+    return write_text(path, ([f"k{each}" for each in line] for line in lines))
 
 
 def topical_sentences(count, topics=range(6), seed=0):

@@ -1,20 +1,28 @@
-"""Run a command and measure it from outside. Imports little: a child inherits its parent's peak."""
+"""Run a command and measure it from outside. Imports little: a child inherits its parent's peak.
+
+Example: python tools/measure.py oocw2v train news.model articles.txt --memory 512M
+"""
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 OOCW2V = [sys.executable, "-m", "oocw2v"]
 
 
 class Measured(NamedTuple):
     seconds: float
-    peak_mib: float
+    peak_mib: float  # of the process and its children together
     written: int  # bytes given to write calls; 0 where the system does not tell
     output: str
 
@@ -27,14 +35,49 @@ def evict(folder: Path) -> None:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def family_mib(pid: int) -> float:
+    """The resident sets of a process and all its descendants, added up; 0 if one has just gone."""
+    try:
+        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+        return sum(process.memory_info().rss for process in family) / 2**20
+    except psutil.Error:
+        return 0.0
+
+
+@contextlib.contextmanager
+def sampling(pid: int) -> Iterator[list[float]]:
+    """A list that gains the `family_mib` of a process ten times a second."""
+    samples, done = [0.0], threading.Event()
+
+    def sample() -> None:
+        last = 0.0
+        while not done.wait(0.1):
+            now = family_mib(pid)
+            samples.append(min(last, now))  # a child mirrors its parent for a moment after a fork
+            last = now
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        thread.join()
+
+
 def measure(
     command: list[object], *, env: dict[str, str] | None = None, evicting: Path | None = None
 ) -> Measured:
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as messages:
+    with (
+        tempfile.TemporaryFile("w+") as out,
+        tempfile.TemporaryFile("w+") as messages,
+        contextlib.ExitStack() as stack,
+    ):
         began = time.monotonic()
         child = subprocess.Popen(
             list(map(str, command)), stdout=out, stderr=messages, env=os.environ | (env or {})
         )
+        samples = stack.enter_context(sampling(child.pid))
         written = 0
         if sys.platform == "linux":
             flags = os.WEXITED | os.WNOWAIT | (os.WNOHANG if evicting else 0)
@@ -51,5 +94,10 @@ def measure(
         messages.seek(0)
         if child.returncode:
             sys.exit(f"{command} ended with {child.returncode}:\n{messages.read()[-2000:]}")
-        peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return Measured(seconds, peak, written, out.read())
+        # The system's figure is exact, but for the largest process alone.
+        largest = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        return Measured(seconds, max(largest, *samples), written, out.read())
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(list(sys.argv[1:]))._asdict()))

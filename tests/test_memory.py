@@ -1,0 +1,134 @@
+"""Each command's peak, measured from outside, at the least budget that it accepts.
+
+One table of the models here is larger than the budget for reading, and two than that for training.
+"""
+
+import json
+import os
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import typer.main
+
+import oocw2v
+from helpers import cli, flags, measured, within, write_keys
+from oocw2v.cli import app
+
+TO_TRAIN, TO_READ = 320, 128  # MiB
+KEYS, DIM = 450_000, 100
+OPTIONS = flags(dim=DIM, window=5, epochs=1, threads=2)
+
+# What follows the model, and something that the output must hold.
+READING = {
+    "info": ([], f"{KEYS + 100:,}"),
+    "vocab": ([], f"k{KEYS - 1}\t"),
+    "similar": (["k1", "--top=1000"], "\nk"),
+    "evaluate": (["analogies.txt"], "analogies"),
+    "report": (["page.html", "--json"], "page.html"),
+    "diff": ([], "100 keys added"),
+    "verify": ([], "2 kept generations"),
+}
+OTHERS = {"train", "update", "resume", "plan", "export", "import", "rollback", "clean", "doctor"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("large")
+    write_keys(folder / "old.txt", KEYS)
+    write_keys(folder / "new.txt", KEYS + 100)
+    questions = np.random.default_rng(0).integers(1000, 2000, size=(300, 4))
+    (folder / "analogies.txt").write_text(
+        "".join(f"k{a} k{b} k{c} k{d}\n" for a, b, c, d in questions)
+    )
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def trained(folder):
+    within(TO_TRAIN, "train", folder / "trained", folder / "old.txt", *OPTIONS)
+    return folder / "trained"
+
+
+@pytest.fixture(scope="module")
+def updated(folder, trained):
+    path = linked(trained, folder / "updated")
+    within(TO_TRAIN, "update", path, folder / "new.txt", "--threads=2")
+    return path
+
+
+def linked(model, path):
+    """A copy for nothing, as a model's files are never changed in place."""
+    return shutil.copytree(model, path, copy_function=os.link)
+
+
+def keys_in(path):
+    with oocw2v.open(path) as model:
+        return len(model)
+
+
+def test_every_command_is_measured():
+    assert set(typer.main.get_command(app).commands) == READING.keys() | OTHERS
+
+
+def test_the_measure_adds_up_children_and_leaves_out_the_caller():
+    hold = "import os, time; child = os.fork(); held = b'x' * (50 << 20); time.sleep(1)"
+    assert 100 < measured(sys.executable, "-c", f"{hold}; child and os.wait()").peak_mib < 140
+    assert measured(sys.executable, "-c", "pass").peak_mib < 40
+
+
+def test_train(trained):
+    assert keys_in(trained) == KEYS and 2 * KEYS * DIM * 4 > TO_TRAIN << 20
+
+
+def test_update(updated):
+    assert keys_in(updated) == KEYS + 100
+
+
+def test_resume_and_the_sort_of_pairs(tmp_path):
+    """Its 21 million pairs would not fit at once."""
+    text, path = write_keys(tmp_path / "text", 1500, 1_200_000), tmp_path / "m"
+    cli("train", path, text, *flags(method="glove", window=20, epochs=1, max_time="0s"), status=75)
+    assert json.loads(within(TO_TRAIN, "resume", path, "--threads=2", "--json"))["finished"]
+
+
+def test_plan(folder):
+    facts = json.loads(within(TO_TRAIN, "plan", folder / "old.txt", *OPTIONS, "--json"))
+    assert facts["words"] == pytest.approx(KEYS, rel=0.2)
+
+
+def test_doctor():
+    assert "tokens/s" in within(TO_TRAIN, "doctor")
+
+
+@pytest.mark.parametrize("command", READING)
+def test_reading(folder, updated, command):
+    arguments, expected = READING[command]
+    assert expected in within(TO_READ, command, updated, *arguments, cwd=folder)
+
+
+@pytest.mark.parametrize("format", ["npy", "h5", "safetensors"])
+def test_export(folder, trained, format):
+    within(TO_READ, "export", trained, out := folder / f"vectors.{format}")
+    assert out.stat().st_size > 4 * KEYS * DIM > TO_READ << 20
+    out.unlink()
+
+
+def test_export_as_text(folder, trained):
+    """Text is slow to write, and fewer rows will do: as strings, these would take twice 128 MiB."""
+    text = within(TO_READ, "export", trained, "-", "--limit=40000")
+    assert text.count("\n") == 1 + 40_000
+
+
+def test_export_and_import(folder, trained):
+    within(TO_READ, "export", trained, folder / "vectors.bin")
+    within(TO_TRAIN, "import", folder / "imported", folder / "vectors.bin")
+    assert keys_in(folder / "imported") == KEYS
+
+
+@pytest.mark.parametrize(("command", "keys"), [("rollback", KEYS), ("clean", KEYS + 100)])
+def test_dropping_a_generation(folder, updated, command, keys):
+    within(TO_READ, command, path := linked(updated, folder / command))
+    assert keys_in(path) == keys and len(list(path.glob("generations/*.json"))) == 1
