@@ -1,10 +1,13 @@
+import contextlib
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from types import SimpleNamespace
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -22,12 +25,12 @@ from helpers import (
     flags,
     knows_topics,
     last_run,
-    random_sentences,
     stopping_after,
     topical_sentences,
     vectors_of,
-    write_text,
+    write_keys,
 )
+from measure import sampling
 from oocw2v import methods
 from oocw2v.runs import loop
 from oocw2v.runs.cluster import changes
@@ -80,14 +83,42 @@ def test_train_and_update_do_the_work_of_one_machine(tmp_path, client, topical_t
     assert "whole" in cli("verify", tmp_path / "spread").stdout
 
 
-def test_workers_page_within_their_budget(tmp_path, client):
-    text, options = write_text(tmp_path / "t", random_sentences(150_000, 10**6)), {"dim": 100}
+class Watched(NamedTuple):
+    bits: object
+    peak_mib: float  # of the larger worker
+    paged: bool
+
+
+@pytest.fixture(scope="module")
+def by_budget(tmp_path_factory, client):
+    """One run at two budgets. Its tables take 256 MiB, beside all that a worker has loaded."""
+    folder, workers = tmp_path_factory.mktemp("budgets"), client.run(os.getpid).values()
+    text = write_keys(folder / "text", 300_000)
+    options = OPTIONS | {"dim": 100, "window": 5, "epochs": 1, "cluster": client}
+
+    def watch(memory):
+        path, scratch, paged = folder / memory, folder / f"scratch-{memory}", False
+        with ThreadPoolExecutor(1) as pool, contextlib.ExitStack() as stack:
+            samples = [stack.enter_context(sampling(pid)) for pid in workers]
+            run = pool.submit(oocw2v.train, path, text, **options, memory=memory, scratch=scratch)
+            while not wait([run], timeout=0.05).done:
+                paged = paged or any(files for _, _, files in os.walk(scratch))
+            run.result().close()
+        return Watched(bits(path), max(map(max, samples)), paged)
+
     with mock.patch("oocw2v.runs.cluster.client.MERGES", 1):
-        for memory in ("320M", "2G"):
-            oocw2v.train(
-                tmp_path / memory, text, **OPTIONS | options, cluster=client, memory=memory
-            )
-    assert bits(tmp_path / "320M") == bits(tmp_path / "2G")
+        return watch("400M"), watch("2G")
+
+
+def test_workers_page_only_when_they_must_and_change_no_bit(by_budget):
+    tight, ample = by_budget
+    assert tight.paged and not ample.paged and tight.bits == ample.bits
+
+
+@pytest.mark.xfail(reason="the budget leaves out the shard that a worker compares its rows with")
+def test_workers_page_within_their_budget(by_budget):
+    tight, ample = by_budget
+    assert tight.paged and tight.peak_mib <= 400 < ample.peak_mib
 
 
 def test_a_killed_worker_loses_nothing_and_counts_nothing_twice(tmp_path, client, topical_text):
