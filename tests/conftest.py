@@ -20,6 +20,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep on one worker each file whose tests share something slow to make."""
+    for item in items:
+        if item.path.stem in ("test_backends", "test_cluster", "test_cuda", "test_memory"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 def pytest_collection_finish():
     """Training collects garbage to measure its memory. Spare it PyTorch's and Dask's objects."""
     gc.freeze()

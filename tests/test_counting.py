@@ -56,12 +56,13 @@ def test_a_rare_word_survives_millions_of_one_offs(tmp_path):
 
 
 def test_hundreds_of_chunks_and_shards_need_few_open_files(tmp_path):
-    corpus = random_sentences(30_000, 20_000)
+    corpus = random_sentences(14_000, 20_000)
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (64, limits[1]))
     try:
         with small(slots=30, page_stripes=50):
-            model = oocw2v.train(tmp_path / "m", corpus, **QUICK)
+            model = oocw2v.train(tmp_path / "m", corpus, **QUICK | {"epochs": 1})
+        assert len(list(tmp_path.glob("m/data/input-*"))) > 64
         assert counts_of(model) == Counter(itertools.chain(*corpus))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
