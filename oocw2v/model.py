@@ -25,7 +25,7 @@ from oocw2v.options import (
 from oocw2v.query import drift, evaluation
 from oocw2v.query.search import Searcher
 from oocw2v.report.page import write_report
-from oocw2v.runs import starting
+from oocw2v.runs import cleaning, starting
 from oocw2v.store import status, upkeep
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
@@ -198,7 +198,8 @@ class Model(Vectors):
         """
         with starting.job(self._store, {"memory": self._memory, **options}) as job:
             job.update(corpus, options)
-        return self.reload()
+        self._show_own_work()
+        return self
 
     # The rest are about the directory as it is now, whichever generation this object shows.
 
@@ -222,10 +223,19 @@ class Model(Vectors):
             self.reload()
         return self.info()
 
-    def clean(self, *, unfinished: bool = False) -> dict[str, Any]:
-        """Drop the previous generation and any leftovers, or else the `unfinished` run."""
-        dropped, freed = upkeep.clean(self._store, unfinished=unfinished)
-        return {"dropped": dropped, "freed_bytes": freed}
+    def clean(self, *, unfinished: bool = False, progress: bool = False) -> dict[str, Any]:
+        """Drop the previous generation and merge the updates; or else drop the `unfinished` run."""
+        before = upkeep.size_of(self._store)
+        options = {"memory": self._memory, "progress": progress}
+        dropped = starting.clean(self._store, options, unfinished=unfinished)
+        if self._shown and cleaning.MERGED in dropped:
+            self._show_own_work()
+        return {"dropped": dropped, "freed_bytes": max(0, before - upkeep.size_of(self._store))}
+
+    def _show_own_work(self) -> None:
+        """What this object showed until now may have been all that kept merged files."""
+        self.reload()
+        self._store.tidy()
 
 
 def _buffer(shuffle: int, usual: int) -> int:

@@ -20,7 +20,6 @@ from oocw2v.store.directory import Store
 from oocw2v.store.journal import Journal
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.status import describe
-from oocw2v.store.tables import Table
 
 # One shape for most tests, because each shape compiles a kernel.
 QUICK = {"dim": 8, "window": 2, "min_count": 1, "epochs": 2, "threads": 1, "backend": "numba"}
@@ -154,10 +153,11 @@ def vectors_of(model):
 def bits(path):
     """Everything that training decides."""
     with Snapshot(Store(path)) as model:
-        tables = [Table(model.store, record) for record in model.generation["tables"].values()]
+        tables = [model.table(name) for name in model.generation["tables"]]
         vocabulary = model.vocabulary
         arrays = [table.read(0, len(table)) for table in tables]
-        arrays += [vocabulary.counts.read(), vocabulary.keys.blob.read()]
+        arrays += [vocabulary.counts.read(0, len(vocabulary))]
+        arrays += [b"".join(each.keys.blob.read().tobytes() for each in vocabulary.segments)]
         return [hashlib.sha1(array).hexdigest() for array in arrays], model.generation["tokens"]
 
 

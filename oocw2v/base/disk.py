@@ -1,8 +1,9 @@
 """Arrays in files, read and written by position so that none of it stays resident."""
 
+import itertools
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from oocw2v.base.arrays import Array, spans
 from oocw2v.errors import Error, StoreError
 
 BUFFER = 4 << 20  # bytes that a streaming pass handles at once
+CLOSE = 16 << 10  # bytes that are cheaper to read than to skip
 
 
 @contextmanager
@@ -78,9 +80,9 @@ class Readable(Protocol):
     def read(self, start: int, end: int) -> Array: ...
 
 
-def batches(array: Readable) -> Iterator[tuple[int, Array]]:
+def batches(array: Readable, size: int = BUFFER) -> Iterator[tuple[int, Array]]:
     """Each buffer's worth of `array`, after its position."""
-    for start, end in spans(len(array), BUFFER // array.dtype.itemsize):
+    for start, end in spans(len(array), size // array.dtype.itemsize):
         yield start, array.read(start, end)
 
 
@@ -106,6 +108,40 @@ class Computed:
 
     def read(self, start: int, end: int) -> Array:
         return self.compute(start, min(end, self.length))
+
+
+def mapped(array: Readable, change: Callable[[Array], Array]) -> Readable:
+    """The array with a function applied to whatever is read, which keeps its type and shape."""
+    return Computed(array.dtype, len(array), lambda start, end: change(array.read(start, end)))
+
+
+def chained(arrays: Sequence[Readable]) -> Readable:
+    """One array after another."""
+    starts = [0, *itertools.accumulate(map(len, arrays))]
+
+    def read(start: int, end: int) -> Array:
+        parts = [
+            array.read(max(0, start - first), min(end - first, len(array)))
+            for first, array in zip(starts, arrays, strict=False)
+            if start < first + len(array) and first < end
+        ]
+        return np.concatenate([np.zeros(0, arrays[0].dtype), *parts])
+
+    return Computed(arrays[0].dtype, starts[-1], read)
+
+
+def take(array: Readable, positions: Array) -> Array:
+    """The items at rising positions. Those that lie close together are read together."""
+    out = np.empty(len(positions), array.dtype)
+    if not len(positions):
+        return out
+    size = array.dtype.itemsize
+    apart = np.diff(positions) > max(1, CLOSE // size)
+    apart |= np.diff(positions // max(1, BUFFER // size)) > 0
+    for start, end in itertools.pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(out)]):
+        first, last = int(positions[start]), int(positions[end - 1])
+        out[start:end] = array.read(first, last + 1)[positions[start:end] - first]
+    return out
 
 
 class DiskArray:

@@ -12,7 +12,8 @@ from oocw2v.corpus import chunks
 from oocw2v.sources.dictionary import SENTENCE_END
 from oocw2v.sources.documents import Piece
 from oocw2v.store.keys import END, key_batches, key_bounds
-from oocw2v.store.vocabulary import Vocabulary
+from oocw2v.store.segment import Segment
+from oocw2v.store.vocabulary import Vocabulary, look_up
 
 UNKNOWN = -2
 LOOKUP_BYTES = 4000  # of the index that can be scanned in the time of one look-up
@@ -52,13 +53,16 @@ def _match(keys: Array, starts: Array, known: Array, bounds: Array, rows: Array,
 
 
 def _rows_of(vocabulary: Vocabulary, dictionaries: list[bytes]) -> list[Ids]:
-    """The rows of each list of sorted keys, in one pass over the index."""
-    index = vocabulary.index
+    """The rows of each list of sorted keys."""
+    found = [_rows_in(segment, dictionaries) for segment in vocabulary.segments]
+    return [np.maximum.reduce(rows) for rows in zip(*found, strict=True)]
+
+
+def _rows_in(segment: Segment, dictionaries: list[bytes]) -> list[Ids]:
+    """In one pass over the segment's index, unless the keys are few."""
+    index = segment.index
     if sum(keys.count(END) for keys in dictionaries) * LOOKUP_BYTES < len(index.keys):
-        return [
-            np.array([vocabulary.row(key.decode()) for key in keys.split(END)[:-1]], np.int32)
-            for keys in dictionaries
-        ]
+        return [look_up([segment], keys)[1] for keys in dictionaries]
     starts = [key_bounds(keys) for keys in dictionaries]
     found = [np.full(len(each) - 1, -1, np.int32) for each in starts]
     done = [0] * len(dictionaries)  # keys of each that lie before the present part of the index
@@ -88,7 +92,8 @@ def as_rows(vocabulary: Vocabulary, text: Iterator[list[Piece]], tokenizer: str)
     The next chunks are encoded while these are used. The corpus is read on the caller's thread,
     since an iterable may be tied to it.
     """
-    together = min(MOST_CHUNKS, 1 + len(vocabulary.index.keys) // (4 * chunks.CHUNK_BYTES))
+    index = vocabulary.segments[0].index
+    together = min(MOST_CHUNKS, 1 + len(index.keys) // (4 * chunks.CHUNK_BYTES))
     with ThreadPoolExecutor(1, "oocw2v-encode") as thread:
         ready: list[Ids] = []
         while group := list(itertools.islice(text, together)):

@@ -43,11 +43,11 @@ def clean(
     memory: Memory = None,
     as_json: Json = False,
 ) -> None:
-    """Free disk by dropping the previous generation and any leftovers.
+    """Free disk by dropping the previous generation and merging the updates.
 
     Example: oocw2v clean news.model
     """
-    facts = Model(model, memory=memory, lazy=True).clean(unfinished=unfinished)
+    facts = Model(model, memory=memory, lazy=True).clean(unfinished=unfinished, progress=True)
     print(
         json.dumps(facts) if as_json else wording.cleaning(facts["dropped"], facts["freed_bytes"])
     )

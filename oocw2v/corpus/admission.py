@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from oocw2v.base.arrays import Array, equal_runs, spans
-from oocw2v.base.disk import DiskArray, read_padded
+from oocw2v.base.disk import DiskArray, Readable, read_padded
 from oocw2v.errors import InputError
 from oocw2v.options import Settings
 from oocw2v.store.journal import Journal
 from oocw2v.store.keys import key_batches, key_bounds, pick_keys
-from oocw2v.store.vocabulary import Index
+from oocw2v.store.segment import Index
 
 MOST_ROWS = 2**31 - 1
 ROWS_AT_ONCE = 1 << 22
@@ -80,11 +80,14 @@ def admit(
     return limit
 
 
-def counts_by_row(journal: Journal, index: Index, words: int, out: DiskArray) -> None:
+def counts_by_row(
+    journal: Journal, rows: Readable, counts: Readable, words: int, out: DiskArray
+) -> None:
+    """Put each count at its row."""
     for low, high in journal.spans("row-counts", words, ROWS_AT_ONCE, "sorting"):
-        counts = np.zeros(high - low, np.int64)
-        for start, end in spans(len(index.rows), 1 << 18):
-            rows = index.rows.read(start, end)
-            inside = np.flatnonzero((low <= rows) & (rows < high))
-            counts[rows[inside] - low] = index.counts.read(start, end)[inside]
-        out.write(low, counts)
+        placed = np.zeros(high - low, np.int64)
+        for start, end in spans(len(rows), 1 << 18):
+            part = rows.read(start, end)
+            inside = np.flatnonzero((low <= part) & (part < high))
+            placed[part[inside] - low] = counts.read(start, end)[inside]
+        out.write(low, placed)

@@ -4,6 +4,7 @@ Every merge logs where its inputs' entries went, so the way back needs no compar
 """
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from oocw2v.sources import dictionary
 from oocw2v.sources.rules import LONGEST_TOKEN
 from oocw2v.store.journal import Journal
 from oocw2v.store.keys import END
-from oocw2v.store.vocabulary import Index
+from oocw2v.store.segment import Index
 
 FAN_IN = 256
 BATCH_BYTES = 1 << 20  # of keys; each input also gets room for the longest key
@@ -154,14 +155,16 @@ def _split(values: Array, sizes: list[int]) -> list[Array]:
 class Merger:
     """Made again after a stop, it carries on from the checkpoint."""
 
-    def __init__(self, journal: Journal, inputs: list[Dictionary], earlier: Index | None) -> None:
+    def __init__(
+        self, journal: Journal, inputs: list[Dictionary], earlier: Sequence[Index] | None
+    ) -> None:
+        """`earlier` are the indexes of stored segments, oldest first."""
         self._journal = journal
         self._levels: list[_Level] = []
         while len(inputs) > FAN_IN:
             inputs = self._merge([inputs[start:end] for start, end in spans(len(inputs), FAN_IN)])
-        if earlier is not None:
-            inputs = [*inputs, Dictionary(*earlier, 0, len(earlier.keys), 0)]
-        self._merge([inputs])
+        stored = [Dictionary(*index, 0, len(index.keys), 0) for index in earlier or ()]
+        self._merge([inputs + stored])
         self.index = self._levels[-1].merged  # its rows are the earlier ones, if there are any
 
     def _merge(self, groups: list[list[Dictionary]]) -> list[Dictionary]:

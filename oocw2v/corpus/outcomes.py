@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 
-from oocw2v.store.records import FileRecord
+from oocw2v.store.records import Segments
 
 
 @dataclass
 class Numbered:
     words: int
     distinct: int  # keys ever seen, with a row or not
-    vocabulary: FileRecord
+    vocabulary: Segments
 
 
 @dataclass
 class Text(Numbered):
     tokens: int  # that have rows
     neighbours: int
+    whole: bool  # the run rewrites the model, and leaves no layers

@@ -28,8 +28,8 @@ from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal, Unsaved
 from oocw2v.store.keys import END, key_bounds, pick_keys
 from oocw2v.store.records import Checkpoint, FileRecord, TableRecord
+from oocw2v.store.segment import Index, save_vocabulary
 from oocw2v.store.tables import Table, empty_table
-from oocw2v.store.vocabulary import Index, save_vocabulary
 
 BATCH_BYTES = 8 << 20
 WARNINGS = 5

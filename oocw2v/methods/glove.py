@@ -1,5 +1,6 @@
 """GloVe's work: the cells of the co-occurrence matrix, in an order that suits any cache."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,16 +9,16 @@ import numpy as np
 
 from oocw2v.backend import Cells
 from oocw2v.base.arrays import Ids, spans
-from oocw2v.base.disk import BUFFER, batches
+from oocw2v.base.disk import BUFFER
 from oocw2v.base.draws import key_for, permutation
 from oocw2v.errors import InputError
-from oocw2v.methods.common.method import Prepared, rates
+from oocw2v.methods.common.method import Outcome, Prepared, rates, slots_below
 from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
 from oocw2v.paging.schedule import Layout, Loaded, Place
-from oocw2v.store import files
+from oocw2v.store import files, layers
 from oocw2v.store.journal import Journal
-from oocw2v.store.records import FileRecord, TableRecord
+from oocw2v.store.records import TableRecord
 from oocw2v.store.tables import Table, empty_table
 
 STRIPE = 2048  # cells
@@ -34,6 +35,7 @@ class _Shuffling:
 class GloveMethod:
     defaults: ClassVar[Mapping[str, Any]] = {"lr": 0.4, "window": 10, "epochs": 15}
     served = "vectors"
+    patches = False  # it trains on all the cells, old and new
     worst_loss = 1e4
 
     @staticmethod
@@ -76,8 +78,8 @@ class GloveMethod:
     def _count(self) -> None:
         from oocw2v.corpus import cooccurrence
 
-        journal, stored = self._journal, self._data.stored("cooccurrences")
-        earlier = stored and files.open_array(journal.store, stored)
+        journal, stored = self._journal, layers.segments_of(self._data.stored("cooccurrences"))
+        earlier = files.open_array(journal.store, stored[0]) if stored else None
         text, window = self._data.text, self._settings.window
         cooccurrence.count(journal, text, window, earlier, self._counts)
         journal.work.discard("text")
@@ -108,29 +110,32 @@ class GloveMethod:
         settings, data = self._settings, self._data
         rows = self.ids(start, end)["glove"]
         slots = place("glove", rows)
+        frozen = {}
+        if settings.freeze_old and data.earlier:
+            frozen["glove"] = slots_below(len(data.earlier.vectors), (rows, slots))
         page = Cells(
             pairs=slots,
             goals=self._goals.read(*self._cells(start, end)),
             stripe=STRIPE,
             rates=rates(settings, np.arange(start, end) / self.stripes),
-            frozen=data.old_slots("glove", (rows, slots)) if settings.freeze_old else {},
+            frozen=frozen,
         )
         passed = [data.tokens * stripe // self.epoch_stripes for stripe in (start, end)]
         return Loaded(page, end, passed[1] - passed[0])
 
-    def begin(self, tables: dict[str, TableRecord]) -> None:
-        pass
+    def first_tables(self) -> dict[str, TableRecord]:
+        earlier = self._data.earlier
+        return {"glove": copy.deepcopy(earlier.generation["tables"]["glove"])} if earlier else {}
 
-    def finish(self, tables: dict[str, TableRecord]) -> dict[str, FileRecord]:
+    def finish(self, tables: dict[str, TableRecord]) -> Outcome:
         store, dim, earlier = self._journal.store, self._settings.dim, self._data.earlier
         trained = Table(store, tables["glove"])
         served = earlier.vectors if earlier else Table(store, empty_table(dim))
         parts = (trained.read(*span) for span in spans(len(trained), BUFFER // (4 * trained.width)))
         sums = (rows[:, 4::2] + rows[:, 5::2] for rows in parts)
-        tables[self.served] = served.save_rows(self.served, len(trained), sums)
-        counts = (part for _, part in batches(self._counts))
-        kind = "cooccurrences"
-        return {kind: files.save_array(store, kind, self._counts.dtype, len(self._counts), counts)}
+        vectors = served.save_rows(self.served, len(trained), sums)
+        counts = layers.save(store, "cooccurrences", self._counts)
+        return Outcome(tables | {self.served: vectors}, arrays={"cooccurrences": counts})
 
 
 METHOD = GloveMethod

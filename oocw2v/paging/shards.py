@@ -5,7 +5,7 @@ import numpy as np
 from oocw2v.base import draws
 from oocw2v.base.arrays import Array, Floats, Ids
 from oocw2v.base.jit import INT, compiled, helper, reads, writes
-from oocw2v.paging.schedule import Schedule
+from oocw2v.paging.schedule import Layout, Schedule
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, TableRecord
 from oocw2v.store.tables import Table
@@ -23,6 +23,14 @@ def _initialise(key: int, rows: Array, centre: Array, spread: Array, out: Array)
             out[i, column] = centre[column] + spread[column] * np.float32(bits) * np.float32(2**-31)
 
 
+def first_values(layout: Layout, table: str, seed: int, rows: Ids, out: Floats) -> None:
+    """They depend on nothing but the seed and each row's number."""
+    if layout.spread.any():
+        _initialise(draws.key_for(seed, "row", table), rows, layout.centre, layout.spread, out)
+    else:
+        out[:] = layout.centre
+
+
 class Shards:
     def __init__(
         self, store: Store, name: str, record: TableRecord, schedule: Schedule, seed: int
@@ -31,7 +39,7 @@ class Shards:
         self._store, self.name, self._record = store, name, record
         self.layout, self.rows = schedule.layouts[name], schedule.rows[name]
         self.width, self.shard_rows = self.layout.width, record["shard_rows"]
-        self._key = draws.key_for(seed, "row", name)
+        self._seed = seed
 
     def __len__(self) -> int:
         return -(-self.rows // self.shard_rows)
@@ -44,10 +52,7 @@ class Shards:
         return number * self.shard_rows, min(self.rows, (number + 1) * self.shard_rows)
 
     def fresh(self, rows: Ids, out: Floats) -> None:
-        if self.layout.spread.any():
-            _initialise(self._key, rows, self.layout.centre, self.layout.spread, out)
-        else:
-            out[:] = self.layout.centre
+        first_values(self.layout, self.name, self._seed, rows, out)
 
     def read(self, number: int) -> Floats:
         (start, end), stored = self.span(number), self.stored

@@ -1,7 +1,6 @@
 """The sections of the report."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from oocw2v.base.arrays import Array, unit
-from oocw2v.base.disk import batches
 from oocw2v.errors import InputError, NotFoundError
 from oocw2v.formats.output import created, refuse_inside
 from oocw2v.query import drift
@@ -66,10 +64,7 @@ def _curves(run: dict[str, Any]) -> str:
 
 
 def _frequencies(model: Snapshot) -> str:
-    spectrum = Counter[int]()
-    for _, counts in batches(model.vocabulary.index.counts):
-        values, times = np.unique(counts[counts > 0], return_counts=True)
-        spectrum.update(dict(zip(values.tolist(), times.tolist(), strict=True)))
+    spectrum = model.vocabulary.keys_by_count()
     if not spectrum:
         return ""
     counts, keys = np.array(sorted(spectrum.items(), reverse=True), float).T

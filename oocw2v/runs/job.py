@@ -22,6 +22,7 @@ from oocw2v.errors import (
     StoreError,
 )
 from oocw2v.options import Resources, Settings
+from oocw2v.runs import cleaning
 from oocw2v.runs.machine import Machine, Trainer
 from oocw2v.runs.stages import Run, stored_ledger
 from oocw2v.sources.corpus import Corpus, paths_of
@@ -59,7 +60,8 @@ class Job:
                     self.store.remove_if_empty()
 
     def update(self, data: Any, options: Mapping[str, Any]) -> bool:
-        with self.store.writer(), Snapshot(self.store) as earlier:
+        with self.store.writer(), contextlib.ExitStack() as stack:
+            earlier = self._earlier(stack)
             settings = earlier.settings.for_update(options)
             trainer = self._trainer(settings)
             corpus = Corpus(data, settings, options.get("tokenizer"))
@@ -74,6 +76,8 @@ class Job:
                 self.store.drop_checkpoint()
                 self.control.progress.say(f"{self.store.path} has no unfinished work")
                 return False
+            if state.kind == cleaning.MERGE:
+                return cleaning.merge(self.store, self.resources, self.budget, self.control)
             self._refuse_unusable(state)
             settings, corpus = Settings(**state.settings), None
             if "reading" not in state.results:
@@ -84,11 +88,17 @@ class Job:
                     )
                 corpus = Corpus(state.paths, settings)
             updating = state.kind == "update"
-            earlier = stack.enter_context(Snapshot(self.store)) if updating else None
+            earlier = self._earlier(stack) if updating else None
             try:
                 return self._run(state, self._trainer(settings), corpus, earlier, fresh=False)
             except OtherDataError as error:
                 raise self._other_data(state, error) from None
+
+    def _earlier(self, stack: contextlib.ExitStack) -> Snapshot:
+        """Held until the stack closes. Files that a merge has replaced can go only then."""
+        earlier = Snapshot(self.store)
+        stack.callback(self.store.abandon_unsaved)
+        return stack.enter_context(earlier)
 
     def _trainer(self, settings: Settings) -> Trainer:
         if self.cluster:
@@ -135,7 +145,7 @@ class Job:
         state = None
         with contextlib.suppress(StoreError) if overwrite else contextlib.nullcontext():
             state = self.store.checkpoint()
-        replaceable = overwrite or (state is not None and state.failed)
+        replaceable = overwrite or bool(state and (state.failed or state.kind == cleaning.MERGE))
         if state and self._carries_on(state, kind, settings, corpus, replaceable=replaceable):
             try:
                 self.control.progress.say(f"carrying on from the checkpoint in {self.store.path}")

@@ -1,8 +1,6 @@
 """A run from its checkpoint to a published generation: each stage in turn."""
 
-import copy
 import dataclasses
-import itertools
 import math
 from typing import Any
 
@@ -10,7 +8,7 @@ import numpy as np
 
 from oocw2v import methods
 from oocw2v.base.budget import Budget
-from oocw2v.base.disk import batches, free_bytes
+from oocw2v.base.disk import free_bytes
 from oocw2v.base.units import show_size
 from oocw2v.corpus import ledger
 from oocw2v.corpus.outcomes import Text
@@ -23,7 +21,7 @@ from oocw2v.paging.position import Done, Position
 from oocw2v.paging.shards import Shards
 from oocw2v.runs.machine import Trainer
 from oocw2v.sources.corpus import Corpus
-from oocw2v.store import files
+from oocw2v.store import layers, merging
 from oocw2v.store.commit import commit
 from oocw2v.store.journal import Journal
 from oocw2v.store.records import Checkpoint
@@ -32,10 +30,14 @@ from oocw2v.store.tables import empty_table
 
 
 def stored_ledger(snapshot: Snapshot | None) -> Any:
-    if not snapshot or "ledger" not in snapshot.generation["arrays"]:
-        return np.zeros(0, ledger.RECORD)
-    with files.open_array(snapshot.store, snapshot.generation["arrays"]["ledger"]) as array:
-        return array.read()
+    arrays = (
+        layers.opened(snapshot.store, snapshot.generation["arrays"].get("ledger"))
+        if snapshot
+        else []
+    )
+    return np.concatenate(
+        [np.zeros(0, ledger.RECORD), *(each.read(0, len(each)) for each in arrays)]
+    )
 
 
 class Run:
@@ -45,6 +47,7 @@ class Run:
         self._journal, self._trainer, self._budget = journal, trainer, budget
         self._earlier = earlier
         self._settings = Settings(**journal.state.settings)
+        self._method = methods.load(self._settings.method)
         self._history = earlier.generation["history"] if earlier else []
         self._reader = Reader(journal, ledger.Known(stored_ledger(earlier)), len(self._history))
 
@@ -59,14 +62,7 @@ class Run:
                     f"the corpus is empty: {_names(journal.state)} holds no words{why}"
                 )
             return False
-        earlier = self._earlier
-        if earlier:
-            journal.once("checked", lambda: self._check_earlier(earlier))
-        known = self._earlier.vocabulary if self._earlier else None
-        chunks = self._reader.chunks
-        prepared = journal.stage(
-            "text", Text, lambda: prepare(journal, chunks(), self._settings, known)
-        )
+        prepared = journal.stage("text", Text, lambda: self._prepare(read))
         if not prepared.neighbours and not self._earlier:
             raise InputError(
                 "no line has two words that reach --min-count, so there are no pairs to learn. "
@@ -74,7 +70,7 @@ class Run:
             )
         with prepared_data(journal, self._earlier) as data:
             journal.once("room", lambda: self._check_room(data))
-            method = methods.load(self._settings.method)(journal, data)
+            method = self._method(journal, data)
             self._publish(method, self._train(method), read, prepared)
         return True
 
@@ -90,20 +86,34 @@ class Run:
 
         return journal.stage("reading", Read, read)
 
-    def _check_earlier(self, earlier: Snapshot) -> None:
-        insist_on_whole(earlier.store, earlier.name)  # or damage would get new checksums
-        now, then = self._settings, Settings(**self._history[-1]["settings"])
-        roomier = (now.max_vocab or math.inf) > (then.max_vocab or math.inf)
-        if now.min_count < then.min_count or roomier:
-            self._journal.progress.warn(
+    def _prepare(self, read: Read) -> Text:
+        journal, earlier, settings = self._journal, self._earlier, self._settings
+        chunks = self._reader.chunks()
+        if not earlier:
+            return prepare(journal, chunks, settings, None, whole=True, recount=False)
+        whole = not self._method.patches or layers.rewrite_is_cheap(earlier.generation, read.tokens)
+        if whole:  # the generation before it is about to go, and may be the last good one
+            journal.once("checked", lambda: self._check_whole(earlier))
+        then = Settings(**self._history[-1]["settings"])
+        roomier = (settings.max_vocab or math.inf) > (then.max_vocab or math.inf)
+        recount = settings.min_count < then.min_count or roomier
+        if recount:
+            journal.progress.warn(
                 "--min-count or --max-vocab now admits keys that were left out before; those that "
                 "the new text lacks get a row with a random vector, until an update brings them"
             )
+        return prepare(journal, chunks, settings, earlier.vocabulary, whole=whole, recount=recount)
+
+    @staticmethod
+    def _check_whole(earlier: Snapshot) -> None:
+        insist_on_whole(earlier.store, earlier.name)
 
     def _check_room(self, data: Prepared) -> None:
         """Refuse now, rather than after hours of training, what certainly cannot be saved."""
-        layouts = methods.load(self._settings.method).tables(self._settings)
-        model = 4 * len(data.counts) * sum(layout.width for layout in layouts.values())
+        rows = len(data.counts)
+        if self._earlier and not data.whole:
+            rows -= len(self._earlier.vectors)
+        model = 4 * rows * sum(each.width for each in self._method.tables(self._settings).values())
         paged = model > self._budget.total
         copies = 2 if paged and not self._journal.resources.scratch else 1
         needed = model * copies + 4 * len(data.text)
@@ -118,25 +128,26 @@ class Run:
         journal = self._journal
         position = journal.cursor("training", Position)
         if not position.tables:
-            stored = self._earlier.generation["tables"] if self._earlier else {}
-            for name, layout in method.layouts.items():
-                position.tables[name] = copy.deepcopy(stored.get(name) or empty_table(layout.width))
-            position.end = method.stripes
-        method.begin(position.tables)
+            empty = {name: empty_table(layout.width) for name, layout in method.layouts.items()}
+            position.tables, position.end = empty | method.first_tables(), method.stripes
         tables = {
             name: Shards(journal.store, name, position.tables[name], method, self._settings.seed)
             for name in method.layouts
         }
-        self._trainer.train(journal, method, tables, position)
+        if method.stripes:
+            self._trainer.train(journal, method, tables, position)
         return position
 
     def _publish(self, method: Method, position: Position, read: Read, text: Text) -> None:
         journal = self._journal
-        arrays = method.finish(position.tables)
-        old, new = stored_ledger(self._earlier), self._reader.ledger
-        records = itertools.chain([old], (part for _, part in batches(new)))
-        length = len(old) + len(new)
-        arrays["ledger"] = files.save_array(journal.store, "ledger", new.dtype, length, records)
+        store, earlier = journal.store, self._earlier
+        outcome = method.finish(position.tables)
+        before: Any = earlier.generation if earlier else {"tables": {}, "arrays": {}}
+        patched, merged = merging.apply(
+            journal, before["tables"], outcome.patches, text.words, whole=text.whole
+        )
+        sources, new = before["arrays"].get("ledger"), self._reader.ledger
+        outcome.arrays["ledger"] = layers.extended(store, "ledger", sources, new, whole=text.whole)
         run = {
             "kind": journal.state.kind,
             "settings": self._settings.stored(),
@@ -156,13 +167,14 @@ class Run:
             )
         journal.work.close()
         commit(
-            journal.store,
-            self._earlier,
+            store,
+            earlier,
             run,
-            tables=position.tables,
+            tables=outcome.tables | patched,
+            merged=merged,
             vectors=method.served,
             vocabulary=text.vocabulary,
-            arrays=arrays,
+            arrays=outcome.arrays,
             name=journal.state.run,
         )
 

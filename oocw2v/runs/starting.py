@@ -10,6 +10,7 @@ from oocw2v.base import progress
 from oocw2v.base.budget import Budget
 from oocw2v.errors import Stopped
 from oocw2v.options import Resources, RunOptions, refuse_unknown
+from oocw2v.runs import cleaning
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
 
@@ -38,6 +39,14 @@ def job(
             cluster = stack.enter_context(connected(address, resources, budget))
         stack.enter_context(_interrupt_deferred(control))
         yield Job(store, resources, budget, control, cluster)
+
+
+def clean(store: Store, options: Mapping[str, Any], *, unfinished: bool) -> list[str]:
+    resources = Resources.chosen(options)
+    control = Control(progress.for_user(resources.progress))
+    with contextlib.closing(control.progress), _interrupt_deferred(control):
+        budget = Budget(resources.memory)
+        return cleaning.clean(store, resources, budget, control, unfinished=unfinished)
 
 
 @contextlib.contextmanager

@@ -2,14 +2,14 @@
 
 import datetime
 import secrets
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
 
 from oocw2v.errors import StoreError
 from oocw2v.options import Settings
 from oocw2v.store import files, metadata
 from oocw2v.store.directory import Store
-from oocw2v.store.records import FileRecord, Generation, TableRecord, files_in
+from oocw2v.store.records import Generation, Segments, TableRecord, files_in
 from oocw2v.store.snapshot import Snapshot
 
 
@@ -20,14 +20,16 @@ def commit(
     *,
     tables: Mapping[str, TableRecord],
     vectors: str,
-    vocabulary: FileRecord,
-    arrays: Mapping[str, FileRecord] = {},
+    vocabulary: Segments,
+    arrays: Mapping[str, Segments] = {},
+    merged: Mapping[str, TableRecord] = {},
     name: str | None = None,
 ) -> None:
     """Make these files the model's present generation. The caller is the store's writer.
 
     It follows `earlier`, whose other tables and arrays it keeps; without one it starts a history.
     `run` is for the history, and has at least the kind, settings, data, tokens and words.
+    `merged` has tables of `earlier` in fewer layers, for both generations to share.
     `name` is that of the checkpoint which this completes.
     """
     before: Mapping[str, Any] = earlier.generation if earlier else {}
@@ -43,36 +45,54 @@ def commit(
         arrays={**before.get("arrays", {}), **arrays},
         history=[*before.get("history", []), entry],
     )
-    features = _features(generation)
-    if features:
-        generation["features"] = features
-    _check(store, earlier, generation)
-    store.publish(name or secrets.token_hex(8), generation)
+    new = {}
+    if earlier and any(table != before["tables"][key] for key, table in merged.items()):
+        new[secrets.token_hex(8)] = _restated(earlier, {"tables": {**before["tables"], **merged}})
+    _publish(store, earlier, new | {name or secrets.token_hex(8): generation}, store.generations())
+
+
+def restate(present: Snapshot, entries: Mapping[str, Any], name: str) -> None:
+    """Keep only the present generation, with these entries in place of ones that mean the same."""
+    _publish(present.store, present, {name: _restated(present, entries)}, [])
+
+
+def _restated(model: Snapshot, entries: Mapping[str, Any]) -> Generation:
+    return cast(Generation, {**model.generation, **entries, "identity": model.identity})
+
+
+def _publish(
+    store: Store, earlier: Snapshot | None, new: Mapping[str, Generation], kept: list[str]
+) -> None:
+    for generation in new.values():
+        generation.pop("features", None)
+        features = _features(generation)
+        if features:
+            generation["features"] = features
+        for fault in filter(None, _faults(store, earlier, generation)):
+            raise StoreError(f"{store.path} is unchanged, since its new state is damaged: {fault}")
+    store.publish(kept, {f"{name}.json": generation for name, generation in new.items()})
 
 
 def _features(generation: Generation) -> list[str]:
-    features = Settings(**generation["settings"]).features()
-    if any("keys" in table for table in generation["tables"].values()):
-        features.append("own-keys")
-    return features
+    tables = generation["tables"].values()
+    lists = [generation["vocabulary"], *generation["arrays"].values()]
+    used = {
+        "own-keys": any("keys" in table for table in tables),
+        "patches": any("patches" in table for table in tables),
+        "segments": any(isinstance(entry, list) for entry in lists),
+    }
+    return Settings(**generation["settings"]).features() + [name for name in used if used[name]]
 
 
-def refuse_if_overtaken(earlier: Snapshot) -> None:
-    if earlier.store.generations()[-1:] != [earlier.name]:
-        raise StoreError(
-            f"{earlier.store.path} has been changed since it was opened, so nothing was "
-            "committed; work on a copy of the model"
-        )
-
-
-def _check(store: Store, earlier: Snapshot | None, generation: Generation) -> None:
+def _faults(store: Store, earlier: Snapshot | None, generation: Generation) -> Iterator[str | None]:
     """Values were checked as they were saved, and every kept file keeps its old checksum."""
-    faults = [metadata.fault_in(generation)]
-    faults += [files.damage(store, record) for record in files_in(generation)]
-    if earlier:
-        refuse_if_overtaken(earlier)
-        for name, table in earlier.generation["tables"].items():
-            if generation["tables"][name]["rows"] < table["rows"]:
-                faults.append(f"the table {name!r} would lose rows")
-    for fault in filter(None, faults):
-        raise StoreError(f"{store.path} is unchanged, since its new state is damaged: {fault}")
+    yield metadata.fault_in(generation)
+    for record in files_in(generation):
+        yield files.damage(store, record)
+    if not earlier:
+        return
+    if store.generations()[-1] != earlier.name:
+        yield "another writer has changed it meanwhile"
+    for name, table in earlier.generation["tables"].items():
+        if generation["tables"][name]["rows"] < table["rows"]:
+            yield f"the table {name!r} would lose rows"

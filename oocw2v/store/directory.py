@@ -65,7 +65,7 @@ class Store:
     def pin(self, which: int | str = 0) -> tuple[str, IO[bytes]]:
         """A generation's name and a lock that, until closed, keeps its files from being deleted.
 
-        `which` is a name, or how many generations to go back.
+        `which` is a generation's identity, or how many generations to go back.
         """
         while True:
             names = self.generations()
@@ -78,6 +78,9 @@ class Store:
                     return path.name, lock
                 lock.close()
             if isinstance(which, str) and which not in names:
+                merged = [name for name in names if self.generation(name).get("identity") == which]
+                if merged:
+                    return self.pin(merged[0])
                 raise StoreError(
                     f"{self.path} has been updated since this was pickled, and no longer keeps "
                     "those vectors. A pickle holds only the path: open the model again, and for "
@@ -132,6 +135,11 @@ class Store:
                 self.data.mkdir(exist_ok=True)
             yield
 
+    def tidy(self) -> None:
+        """Sweep, unless another writer is at work; that one will."""
+        with contextlib.suppress(StoreError), self.writer():
+            self.sweep()
+
     def _make_directory(self) -> None:
         ours = {"lock", "manifest.json.tmp", ".DS_Store"}
         if self.path.exists() and (
@@ -168,7 +176,7 @@ class Store:
         return {self.data / name for record in files_in(value) for name in names_of(record)}
 
     def write_checkpoint(self, state: Checkpoint) -> None:
-        self._sync_data()
+        self._sync_data(state)
         metadata.write_sealed(self._checkpoint, state)
         sync(self.work.parent)
         self.sweep()
@@ -192,12 +200,14 @@ class Store:
             shutil.rmtree(dropped, ignore_errors=True)
         self.abandon_unsaved()
 
-    def publish(self, run: str, generation: Generation) -> None:
-        """Only `commit` calls this."""
-        self._sync_data()
-        name = f"{run}.json"
-        checksum = metadata.write_generation(self._generations / name, generation)
-        self._name_generations([*self.generations(), name][-KEPT_GENERATIONS:], {name: checksum})
+    def publish(self, kept: list[str], new: Mapping[str, Generation]) -> None:
+        """Make these the model's generations, the new ones last. Only `commit` calls this."""
+        self._sync_data(list(new.values()))
+        checksums = {
+            name: metadata.write_generation(self._generations / name, generation)
+            for name, generation in new.items()
+        }
+        self._name_generations([*kept, *new][-KEPT_GENERATIONS:], checksums)
         self.drop_checkpoint()
 
     def keep_only(self, names: list[str]) -> None:
@@ -232,8 +242,11 @@ class Store:
             if path not in needed:
                 path.unlink(missing_ok=True)
 
-    def _sync_data(self) -> None:
-        paths, self._unsynced = self._unsynced, []
+    def _sync_data(self, user: Any) -> None:
+        """Make the new files that `user` names durable. The others are about to be swept."""
+        needed = self._paths_in(user)
+        paths = [path for path in self._unsynced if path in needed]
+        self._unsynced = []
         for path in [*paths, self.data] if paths else []:
             sync(path)
 

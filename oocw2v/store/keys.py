@@ -14,9 +14,9 @@ STRIDE = 64  # the start of every 64th key is recorded
 _PAGE = 256  # of those starts are read, and cached, together
 
 
-def key_batches(blob: DiskArray, size: int = 1 << 19) -> Iterator[bytes]:
-    """All of a blob, in pieces of whole keys."""
-    at = 0
+def key_batches(blob: DiskArray, size: int = 1 << 19, start: int = 0) -> Iterator[bytes]:
+    """A blob from `start` on, in pieces of whole keys."""
+    at = start
     while at < len(blob):
         piece = blob.read(at, at + size).tobytes()
         piece = piece[: piece.rindex(END) + 1]

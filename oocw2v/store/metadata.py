@@ -1,6 +1,7 @@
 """Reading and writing a model's JSON, so that a change to any byte of it is noticed."""
 
 import json
+import operator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -8,13 +9,14 @@ from typing import Any, cast
 import msgspec
 import xxhash
 
+from oocw2v.base.arrays import spans
 from oocw2v.base.disk import replace_file
 from oocw2v.errors import Error, NotFoundError, StoreError
 from oocw2v.options import Settings
-from oocw2v.store.records import WORK_VERSION, Checkpoint, Generation, RunRecord
+from oocw2v.store.records import WORK_VERSION, Checkpoint, Generation, RunRecord, TableRecord
 
 FORMAT = 2  # the newest that this version reads
-FEATURES = frozenset({"own-keys"})  # and any setting by its name
+FEATURES = frozenset({"own-keys", "patches", "segments"})  # and any setting by its name
 _SEAL = b',"checksum":"%s"}'
 _SEAL_BYTES = len(_SEAL % (b"0" * 16))
 _RESTORE = "Restore it from a copy"
@@ -140,9 +142,15 @@ def fault_in(generation: Generation) -> str | None:
     for name, table in generation["tables"].items():
         if "keys" not in table and table["rows"] != generation["words"]:
             return f"the table {name!r} has {table['rows']} rows for {generation['words']} keys"
-        room = [shard["bytes"] // (4 * table["width"]) for shard in table["shards"]]
-        starts = range(0, table["rows"], table["shard_rows"])
-        needed = [min(table["shard_rows"], table["rows"] - start) for start in starts]
-        if len(room) != len(needed) or any(map(int.__lt__, room, needed)):
-            return f"the shards of the table {name!r} do not hold its rows"
+        if not _holds_its_rows(table):
+            return f"the files of the table {name!r} do not hold its rows"
     return None
+
+
+def _holds_its_rows(table: TableRecord) -> bool:
+    if "shards" not in table:
+        patches = [patch["values"] for patch in table.get("patches", ())]
+        return "base" in table and all(map(_holds_its_rows, [table["base"], *patches]))
+    room = [shard["bytes"] // (4 * table["width"]) for shard in table["shards"]]
+    needed = [end - start for start, end in spans(table["rows"], table["shard_rows"])]
+    return len(room) == len(needed) and all(map(operator.ge, room, needed))

@@ -9,8 +9,13 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.base.disk import DiskArray, writing
+from oocw2v.base.rowset import RowSet
 from oocw2v.errors import StoreError
-from oocw2v.store.commit import commit, refuse_if_overtaken
+from oocw2v.options import Resources
+from oocw2v.store import layers, merging
+from oocw2v.store.commit import commit
+from oocw2v.store.journal import Control, Unsaved
+from oocw2v.store.records import Checkpoint, PatchRecord
 from oocw2v.store.snapshot import Snapshot
 
 
@@ -29,10 +34,10 @@ class Overlay:
     def __init__(self, base: Snapshot, extra: int, cache_bytes: int, folder: Path) -> None:
         self.base, rows = base, len(base.vectors)
         dtype = np.dtype(("<f4", (base.vectors.width + extra,)))
-        slots = min(rows, max(1, (cache_bytes - rows // 8) // (dtype.itemsize + 8)))
+        slots = min(rows, max(1, (cache_bytes - rows // 3) // (dtype.itemsize + 8)))
         self._cache, self._tags = np.zeros(slots, dtype), np.full(slots, -1, np.int64)
         self._on_disk = np.zeros(rows // 8 + 1, np.uint8)  # a bit for each row
-        self._changed = np.zeros(len(base.vectors.record["shards"]), bool)
+        self._changed = RowSet(rows)  # since the last commit
         self._folder, self._file = folder, _nameless(folder, dtype)
 
     def __deepcopy__(self, _: object) -> "Overlay":
@@ -40,13 +45,14 @@ class Overlay:
         vars(twin).update(
             {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in vars(self).items()}
         )
+        twin._changed = copy.deepcopy(self._changed)
         twin._file = _nameless(self._folder, self._file.dtype)
         for byte in np.flatnonzero(self._on_disk).tolist():
             twin._file.write(8 * byte, self._file.read(8 * byte, 8 * byte + 8))
         return twin
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        if self._changed.any():
+        if len(self._changed):
             raise StoreError("the table has changes that a pickle cannot hold; commit() them first")
         return type(None), ()
 
@@ -69,7 +75,7 @@ class Overlay:
         self._spill(self._tags[leaving], self._cache[leaving])
         self._spill(np.delete(rows, winners), np.delete(values, winners, axis=0))
         self._tags[slots], self._cache[slots] = rows[winners], values[winners]
-        self._changed[rows // self.base.vectors.shard_rows] = True
+        self._changed.add(rows)
 
     def _spill(self, rows: Array, values: Floats) -> None:
         for at, row in enumerate(rows.tolist()):
@@ -78,42 +84,48 @@ class Overlay:
 
     def publish(self, mark: str) -> None:
         """Make a generation of the changed vectors, with `mark` in its history, and carry on."""
-        store, table = self.base.store, self.base.vectors
-        if not self._changed.any():
+        store = self.base.store
+        if not len(self._changed):
             return
-        with store.writer():
-            refuse_if_overtaken(self.base)
-            if store.checkpoint():
+        with store.writer(), Snapshot(store) as present:
+            if present.identity != self.base.identity or store.checkpoint():
                 raise StoreError(
-                    f"{store.path} has an unfinished run, so nothing was committed; work on a "
-                    "copy of the model"
+                    f"{store.path} has been changed since this table was opened, or has an "
+                    "unfinished run, so nothing was committed; work on a copy of the model"
                 )
-            generation = self.base.generation
-            name, record = generation["vectors"], copy.deepcopy(table.record)
-            run = {"kind": "commit", "data": "PyTorch", "tokens": 0, "words": generation["words"]}
-            run["settings"] = generation["history"][-1]["settings"]
-            run["mark"] = mark
             try:
-                for number in np.flatnonzero(self._changed).tolist():
-                    record["shards"][number] = table.save_shard(name, number, self._shard(number))
-                vocabulary = generation["vocabulary"]
-                commit(
-                    store,
-                    self.base,
-                    run,
-                    tables={name: record},
-                    vectors=name,
-                    vocabulary=vocabulary,
-                )
+                self._commit(present, mark)
             finally:
-                store.abandon_unsaved()
+                store.drop_checkpoint()
             self.base = Snapshot(store)
-        self._changed[:] = False
+        self._changed = RowSet(len(self.base.vectors))
 
-    def _shard(self, number: int) -> Floats:
-        table = self.base.vectors
-        first = number * table.shard_rows
-        values = np.empty(min(table.shard_rows, len(table) - first), table.dtype)
-        for start, end in spans(len(values), (1 << 18) // table.width):
-            values[start:end] = self.read(np.arange(first + start, first + end))[:, : table.width]
-        return values
+    def _commit(self, present: Snapshot, mark: str) -> None:
+        store, generation, table = present.store, present.generation, present.vectors
+        name, changed = generation["vectors"], self._changed
+        journal = Unsaved(store, Checkpoint("", "commit", {}), Resources.chosen({}), Control())
+
+        def values(start: int, end: int) -> Floats:
+            out = np.empty(end - start, table.dtype)
+            for low, high in spans(end - start, (1 << 18) // table.width):
+                rows = changed.read(start + low, start + high).astype(np.int64)
+                out[low:high] = self.read(rows)[:, : table.width]
+            return out
+
+        patch = PatchRecord(
+            rows=layers.save(store, "rows", changed),
+            values=merging.write_table(
+                journal, "saving", f"{name}-patch", table.width, len(changed), values
+            ),
+        )
+        spared = (len(table) - layers.RATIO * len(changed)) * table.dtype.itemsize
+        whole = spared <= layers.FREE_BYTES
+        tables, merged = merging.apply(
+            journal, generation["tables"], {name: patch}, len(table), whole=whole
+        )
+        run = {"kind": "commit", "data": "PyTorch", "tokens": 0, "words": generation["words"]}
+        run |= {"settings": generation["history"][-1]["settings"], "mark": mark}
+        vocabulary = generation["vocabulary"]
+        commit(
+            store, present, run, tables=tables, vectors=name, vocabulary=vocabulary, merged=merged
+        )

@@ -28,9 +28,21 @@ class TableRecord(TypedDict):
     rows: Count
     width: Size
     shard_rows: Size
-    shards: list[FileRecord]
+    # A plain table has shards. A patched one has the other two instead, so that a reader of
+    # format 1 fails, where it would have found stale vectors.
+    shards: NotRequired[list[FileRecord]]
+    base: NotRequired["TableRecord"]
+    patches: NotRequired[list["PatchRecord"]]  # newest first
     # Left out, its rows are the vocabulary's. Otherwise it has keys of its own, or none.
     keys: NotRequired[FileRecord | None]
+
+
+class PatchRecord(TypedDict):
+    rows: FileRecord  # rising row numbers
+    values: TableRecord  # a plain table, with a row for each of those
+
+
+Segments = FileRecord | list[FileRecord]  # a list has the oldest first
 
 
 class RunRecord(TypedDict):
@@ -49,12 +61,13 @@ class Generation(TypedDict):
     settings: dict[str, Any]
     words: Count
     tokens: Count
-    vocabulary: FileRecord
+    vocabulary: Segments
     tables: dict[str, TableRecord]
     vectors: str  # the table that look-ups are served from
-    arrays: dict[str, FileRecord]  # what later updates need; nothing that a query does
+    arrays: dict[str, Segments]  # what later updates need; nothing that a query does
     history: list[dict[str, Any]]
     features: NotRequired[list[str]]  # what a reader must know beyond format 1
+    identity: NotRequired[str]  # its first name, once merging has given it another
 
 
 @dataclass

@@ -8,6 +8,7 @@ from oocw2v.options import Settings
 from oocw2v.store import files
 from oocw2v.store.directory import Store
 from oocw2v.store.metadata import DamagedError
+from oocw2v.store.patches import open_table
 from oocw2v.store.records import Generation, files_in
 from oocw2v.store.tables import Table
 from oocw2v.store.vocabulary import Vocabulary
@@ -57,11 +58,12 @@ class Snapshot:
         except StoreError:
             self._unlock()
             raise
+        self.identity = self.generation.get("identity", self.name)  # which merging does not change
         self.settings = Settings(**self.generation["settings"])
         self.vectors = self.table(self.generation["vectors"])
 
     def table(self, name: str) -> Table:
-        return Table(self.store, self.generation["tables"][name])
+        return open_table(self.store, self.generation["tables"][name])
 
     def keys_of(self, name: str) -> Vocabulary | None:
         """The keys of a table's rows; None if they have only numbers."""
@@ -71,7 +73,7 @@ class Snapshot:
         return Vocabulary(self.store, record["keys"]) if record["keys"] else None
 
     def __reduce__(self) -> tuple[type, tuple[Store, str]]:
-        return Snapshot, (Store(self.store.root), self.name)
+        return Snapshot, (Store(self.store.root), self.identity)
 
     @property
     def imported(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oocw2v.base.arrays import Array, Floats, equal_runs, spans
+from oocw2v.base.disk import BUFFER
 from oocw2v.errors import DivergedError, InputTypeError, RowError, StoreError
 from oocw2v.store import files
 from oocw2v.store.directory import Store
@@ -45,6 +46,7 @@ class Table:
         self.rows, self.width = record["rows"], record["width"]
         self.shard_rows = record["shard_rows"]
         self.dtype: np.dtype[Any] = np.dtype(("<f4", (self.width,)))
+        self.batch = max(1, BUFFER // self.dtype.itemsize)  # rows to handle at once
         self._checked: dict[str, bytearray] = {}  # by file
 
     def __len__(self) -> int:
@@ -77,7 +79,7 @@ class Table:
     def save_shard(self, name: str, number: int, rows: Floats) -> FileRecord:
         """The record of a file that holds `rows`: the present one, if nothing has changed."""
         refuse_huge(rows)
-        shards = self.record["shards"]
+        shards = self.record.get("base", self.record)["shards"]
         if number < len(shards) and files.holds(shards[number], rows):
             return shards[number]
         return files.save_array(self._store, f"{name}-{number:05}", self.dtype, len(rows), [rows])
@@ -111,8 +113,9 @@ class Table:
         size, raw = self.dtype.itemsize, out.reshape(-1).view(np.uint8).data
         for number, start, end in equal_runs(numbers):
             with self.open_shard(number) as shard:
-                if end - start > len(shard) * size // 4096:  # cheaper to read it whole
-                    out[order[start:end]] = shard.read()[within[start:end]]
+                low, high = int(within[start]), int(within[end - 1]) + 1
+                if (high - low) * size <= (end - start) * files.BLOCK:  # cheaper in one read
+                    out[order[start:end]] = shard.read(low, high)[within[start:end] - low]
                     continue
                 offsets = (shard.offset + within[start:end] * size).tolist()
                 for at, offset in zip((order[start:end] * size).tolist(), offsets, strict=True):
@@ -121,10 +124,11 @@ class Table:
                         raise StoreError(f"{shard.path} is damaged: it ends early")
         return out
 
-    def mapped(self, number: int) -> Floats:
-        """A shard, memory-mapped. It is unmapped once let go of."""
+    def mapped(self, number: int, *, private: bool = False) -> Floats:
+        """A shard, memory-mapped until it is let go of. A `private` one may be written to."""
+        access = mmap.ACCESS_COPY if private else mmap.ACCESS_READ
         with self.open_shard(number) as shard:
-            mapped = mmap.mmap(shard.descriptor, 0, access=mmap.ACCESS_READ)
+            mapped = mmap.mmap(shard.descriptor, 0, access=access)
             with contextlib.suppress(OSError, AttributeError):  # on Linux, far fewer pages to map
                 mapped.madvise(mmap.MADV_HUGEPAGE)
             shard.file.check_mapped(mapped)

@@ -54,14 +54,14 @@ def damage_in_run(store: Store, state: Checkpoint) -> str | None:
     return f"{path} is not as it was at the last checkpoint" if path else None
 
 
-def _size(store: Store) -> int:
+def size_of(store: Store) -> int:
     return sum(path.stat().st_size for path in store.path.rglob("*") if path.is_file())
 
 
-def clean(store: Store, *, unfinished: bool) -> tuple[list[str], int]:
-    """Drop the previous generation, or else the unfinished run. Returns what went, and its size."""
+def clean(store: Store, *, unfinished: bool) -> list[str]:
+    """Drop the previous generation, or else the unfinished run. Returns what went."""
     with store.writer():
-        before, names, dropped = _size(store), store.generations(), []
+        names, dropped = store.generations(), []
         if unfinished and store.work.exists():
             dropped.append("unfinished run")
         if unfinished or not store.checkpoint():
@@ -73,9 +73,8 @@ def clean(store: Store, *, unfinished: bool) -> tuple[list[str], int]:
             store.keep_only(names[-1:])
             if len(names) > 1:
                 dropped.append("previous generation")
-        freed = max(0, before - _size(store))
         store.remove_if_empty()
-    return dropped, freed
+    return dropped
 
 
 def rollback(store: Store) -> None:
@@ -85,7 +84,8 @@ def rollback(store: Store) -> None:
             raise NotFoundError(f"{store.path} keeps no generation before its present one")
         if found := problems(store, names[-2], thorough=True):
             raise StoreError(f"the generation before is damaged, so nothing changed: {found[0]}")
-        if state := store.checkpoint():
+        state = store.checkpoint()
+        if state:
             raise StoreError(
                 f"{store.path} has an unfinished {state.kind}; finish it with `oocw2v resume`, "
                 "or drop it with `oocw2v clean --unfinished`"

@@ -1,98 +1,104 @@
-"""The vocabulary file: keys and counts by row, and an index of every key ever seen."""
+"""A model's keys and counts by row, and an index of every key ever seen, over all segments."""
 
 import bisect
 import functools
-import itertools
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from oocw2v.base.disk import DiskArray
-from oocw2v.base.workspace import Workspace
-from oocw2v.store import files, hdf5
+import numpy as np
+
+from oocw2v.base.arrays import Array, Ids
+from oocw2v.base.disk import Computed, batches, take
 from oocw2v.store.directory import Store
-from oocw2v.store.keys import END, STRIDE, KeyList, key_batches, mark_strides
-from oocw2v.store.records import FileRecord
+from oocw2v.store.keys import END, key_batches
+from oocw2v.store.layers import segments_of
+from oocw2v.store.records import Segments
+from oocw2v.store.segment import Segment
+
+CACHE_BYTES = 8 << 20  # for the first segment, and half as much for each later one in turn
 
 
-class Index(NamedTuple):
-    """Keys in byte order, with their counts and rows; -1 for a key that has no row."""
-
-    keys: DiskArray
-    counts: DiskArray
-    rows: DiskArray
-
-
-def save_vocabulary(
-    store: Store, work: Workspace, keys: DiskArray, counts: DiskArray, index: Index
-) -> FileRecord:
-    arrays = {"counts": counts, "index/counts": index.counts, "index/rows": index.rows}
-    arrays["keys/bytes"], arrays["keys/starts"] = keys, mark_strides(keys, "stride-rows", work)[0]
-    # Each level of the index holds the first key of each stride of the level below: a static tree.
-    level_keys = index.keys
-    for level in itertools.count():
-        starts, firsts = mark_strides(level_keys, f"stride-{level}", work)
-        arrays[f"index/{level}/bytes"], arrays[f"index/{level}/starts"] = level_keys, starts
-        if len(starts) <= 2:
-            break
-        level_keys = firsts
-    path = store.new_file("vocabulary", ".h5")
-    hdf5.write(path, arrays)
-    work.discard("stride-")
-    return files.record_of(store, path)
+def look_up(segments: Sequence[Segment], keys: bytes) -> tuple[Array, Ids]:
+    """The counts and rows of sorted keys; 0 and -1 where there are none."""
+    listed = keys.split(END)[:-1]
+    counts, rows = np.zeros(len(listed), np.int64), np.full(len(listed), -1, np.int32)
+    for segment in segments:
+        positions = segment.positions(listed)
+        found = positions >= 0
+        counts[found] += take(segment.index.counts, positions[found])
+        rows[found] = take(segment.index.rows, positions[found])
+    return counts, rows
 
 
 class Vocabulary:
-    def __init__(self, store: Store, record: FileRecord) -> None:
-        self._arrays = arrays = hdf5.read(files.StoredFile(store, record))
-        self.counts = arrays["counts"]
-        self.keys = KeyList(arrays, "keys")
-        levels = itertools.takewhile(lambda n: f"index/{n}/bytes" in arrays, itertools.count())
-        self._leaves, *branches = (KeyList(arrays, f"index/{level}") for level in levels)
-        self.index = Index(self._leaves.blob, arrays["index/counts"], arrays["index/rows"])
-        # About 8 MB for each level at most, whatever the length of the keys.
-        average = len(self.index.keys) // max(1, len(self.index.rows))
-        cached = functools.lru_cache((8 << 20) // (STRIDE * (average + 48)))
-        self._branches = [cached(level.stride) for level in reversed(branches)]
+    def __init__(self, store: Store, entry: Segments) -> None:
+        self.segments = [
+            Segment(store, record, CACHE_BYTES >> number)
+            for number, record in enumerate(segments_of(entry))
+        ]
+        self._firsts = [0, *(segment.words for segment in self.segments)]  # of each one's rows
+        segments = self.segments  # so that `counts` does not keep this object, and its files
+
+        def read(start: int, end: int) -> Array:
+            return functools.reduce(np.add, (each.counts_between(start, end) for each in segments))
+
+        self.counts = Computed(np.dtype("<i8"), len(self), read)
 
     def __len__(self) -> int:
-        return len(self.counts)
+        return self._firsts[-1]
+
+    def counts_of(self, rows: Ids) -> Array:
+        """For rising rows."""
+        return functools.reduce(np.add, (segment.counts_of(rows) for segment in self.segments))
 
     def key(self, row: int) -> str:
-        return self.keys[row].decode()
+        number = bisect.bisect(self._firsts, row) - 1
+        return self.segments[number].keys[row - self._firsts[number]].decode()
 
     def batches(self) -> Iterator[list[str]]:
         """All keys in row order, a list at a time."""
-        for keys in key_batches(self.keys.blob, 1 << 17):
-            yield [key.decode() for key in keys.split(END)[:-1]]
+        for segment in self.segments:
+            for keys in key_batches(segment.keys.blob, 1 << 17):
+                yield [key.decode() for key in keys.split(END)[:-1]]
 
     def row(self, key: str) -> int:
         """The key's row, or -1."""
-        return self._value(self.index.rows, key, -1)
+        encoded = key.encode(errors="surrogatepass")
+        for segment in self.segments:
+            row = segment.value(segment.index.rows, encoded, -1)
+            if row >= 0:
+                return row
+        return -1
 
     def count(self, key: str) -> int:
         """How often the key was seen, whether or not it has a row."""
-        return self._value(self.index.counts, key, 0)
+        encoded = key.encode(errors="surrogatepass")
+        return sum(segment.value(segment.index.counts, encoded, 0) for segment in self.segments)
 
     def nearby(self, key: str) -> list[str]:
         """The keys around this one in byte order."""
-        stride = self._stride_of(key.encode(errors="surrogatepass"))
-        return [near.decode() for near in self._leaves.stride(stride)]
-
-    def _stride_of(self, key: bytes) -> int:
-        position = 0
-        for stride in self._branches:
-            position = position * STRIDE + bisect.bisect(stride(position), key, 1) - 1
-        return position
-
-    def _value(self, column: DiskArray, key: str, default: int) -> int:
         encoded = key.encode(errors="surrogatepass")
-        stride = self._stride_of(encoded)
-        keys = END + self._leaves.stride_bytes(stride)
-        if (at := keys.find(END + encoded + END)) < 0:
-            return default
-        position = stride * STRIDE + keys.count(END, 0, at)
-        return int.from_bytes(column.read_bytes(position, position + 1), "little", signed=True)
+        return [near.decode() for segment in self.segments for near in segment.nearby(encoded)]
+
+    def keys_by_count(self) -> Counter[int]:
+        """For each count above zero, how many keys have it, with a row or not."""
+        tally = Counter[int]()
+        for _, counts in batches(self.segments[0].index.counts):
+            tally.update(_tally(counts))
+        for number, segment in enumerate(self.segments[1:], 1):
+            done = 0
+            for keys in key_batches(segment.index.keys):
+                before, _ = look_up(self.segments[:number], keys)
+                tally.subtract(_tally(before))
+                tally.update(_tally(before + segment.index.counts.read(done, done + len(before))))
+                done += len(before)
+        return +tally
 
     def close(self) -> None:
-        for array in self._arrays.values():
-            array.close()
+        for segment in self.segments:
+            segment.close()
+
+
+def _tally(counts: Array) -> dict[int, int]:
+    values, times = np.unique(counts[counts > 0], return_counts=True)
+    return dict(zip(values.tolist(), times.tolist(), strict=True))

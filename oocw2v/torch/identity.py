@@ -1,6 +1,6 @@
 """Tells whether a table has the vectors that a state was saved with, without reading them.
 
-An identity is two digests, of which either is enough: that of the stored files, and a *mark*
+An identity is two digests, of which either is enough: that of the generation, and a *mark*
 of the steps that led to the vectors. A commit records the mark, so a state that was saved
 just before a commit fits the generation that it makes.
 """
@@ -10,7 +10,6 @@ import torch
 import xxhash
 
 from oocw2v.base.arrays import Array, Floats
-from oocw2v.store.records import files_in
 from oocw2v.store.snapshot import Snapshot
 
 _UNKNOWN = "00" * 8
@@ -24,7 +23,7 @@ def of(base: Snapshot, mark: str | None) -> torch.Tensor:
     if mark:
         digests = _UNKNOWN, mark
     else:
-        digests = _digest_of_files(base), base.generation["history"][-1].get("mark", _UNKNOWN)
+        digests = _stored(base), base.generation["history"][-1].get("mark", _UNKNOWN)
     return torch.tensor([list(bytes.fromhex(digest)) for digest in digests], dtype=torch.uint8)
 
 
@@ -38,12 +37,11 @@ def same(saved: object, present: torch.Tensor) -> bool:
 
 def after_change(base: Snapshot, mark: str | None, rows: Array, values: Floats) -> str:
     """The mark after one more step."""
-    digest = xxhash.xxh3_64((mark or _digest_of_files(base)).encode())
+    digest = xxhash.xxh3_64((mark or _stored(base)).encode())
     digest.update(np.ascontiguousarray(rows).data)
     digest.update(np.ascontiguousarray(values).data)
     return digest.hexdigest()
 
 
-def _digest_of_files(base: Snapshot) -> str:
-    checksums = [record["xxh3"] for record in files_in(base.vectors.record)]
-    return xxhash.xxh3_64_hexdigest(repr(checksums).encode())
+def _stored(base: Snapshot) -> str:
+    return xxhash.xxh3_64_hexdigest(base.identity.encode())

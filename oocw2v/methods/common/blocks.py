@@ -1,14 +1,10 @@
-"""Encoded text as blocks with margins, and the sample of them that a model keeps for replay."""
+"""Encoded text as blocks with margins."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from oocw2v.base.arrays import Array, spans
-from oocw2v.base.disk import BUFFER, Computed, DiskArray, Readable, read_padded
-from oocw2v.corpus.shuffling import Cycle, interleave
-from oocw2v.store import files
-from oocw2v.store.directory import Store
-from oocw2v.store.records import FileRecord
+from oocw2v.base.arrays import Array
+from oocw2v.base.disk import Computed, DiskArray, Readable, read_padded
 
 BLOCK = 1024  # positions
 STRIPE = 4  # blocks
@@ -35,21 +31,3 @@ def in_stripes(blocks: DiskArray, per_stripe: int) -> DiskArray:
     """A working array, read in longer items."""
     dtype = np.dtype((blocks.dtype.base, (per_stripe, *blocks.dtype.shape)))
     return DiskArray(blocks.path, dtype, len(blocks) // per_stripe)
-
-
-def save_replay(
-    store: Store, new: Cycle, old: Cycle | None, new_share: float, most_bytes: int
-) -> FileRecord:
-    """Keep a sample of stripes in which all the model's data has its fair share."""
-    room, held = most_bytes // new.dtype.itemsize, len(old or ())
-    size = min(room, len(new) / new_share, held / (1 - new_share) if held else room)
-    shares = len(new), held
-    if sum(shares) > room or held * new_share < 0.5 * len(new) * (1 - new_share):
-        shares = round(size * new_share), int(size) - round(size * new_share)
-    if not held:
-        shares = min(room, len(new)), 0
-    parts = (
-        interleave(new, old or new, shares, start, end)
-        for start, end in spans(sum(shares), BUFFER // new.dtype.itemsize)
-    )
-    return files.save_array(store, "replay", new.dtype, sum(shares), parts)

@@ -1,22 +1,20 @@
 """What a method is given, and what it must give back."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, Ids
-from oocw2v.base.disk import DiskArray
+from oocw2v.base.disk import DiskArray, Readable
 from oocw2v.corpus.outcomes import Text
-from oocw2v.methods.common import frequencies
 from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
 from oocw2v.paging.schedule import Layout, Schedule
 from oocw2v.store.journal import Journal
-from oocw2v.store.records import FileRecord, TableRecord
+from oocw2v.store.records import PatchRecord, Segments, TableRecord
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.vocabulary import Vocabulary
 
@@ -24,9 +22,10 @@ from oocw2v.store.vocabulary import Vocabulary
 @dataclass(frozen=True)
 class Prepared:
     settings: Settings
-    counts: DiskArray  # by row, over the model's life
+    counts: Readable  # by row, over the model's life
     text: DiskArray  # the new data as rows, with -1 after each sentence
     tokens: int  # in `text`
+    whole: bool  # the run rewrites the model, and leaves no layers
     earlier: Snapshot | None  # the generation that an update starts from
 
     @property
@@ -34,21 +33,14 @@ class Prepared:
         """How many runs the model has had before this one."""
         return len(self.earlier.generation["history"]) if self.earlier else 0
 
-    @functools.cached_property
-    def new_share(self) -> float:
-        """Of all the tokens that have rows."""
-        return self.tokens / frequencies.total(self.counts)
+    @property
+    def earlier_tokens(self) -> int:
+        """Those that had rows when they were read."""
+        runs = self.earlier.generation["history"] if self.earlier else []
+        return sum(run["tokens"] - run.get("under_min_count", 0) for run in runs)
 
-    def stored(self, name: str) -> FileRecord | None:
+    def stored(self, name: str) -> Segments | None:
         return self.earlier.generation["arrays"].get(name) if self.earlier else None
-
-    def old_slots(self, table: str, *placed: tuple[Ids, Ids]) -> dict[str, Array]:
-        """For a page's `frozen`: which slots of these (rows, slots) hold rows of earlier runs."""
-        record = self.earlier.generation["tables"].get(table) if self.earlier else None
-        old = np.zeros(max(slots.max() for _, slots in placed) + 1, bool)
-        for rows, slots in placed:
-            old[slots[(rows >= 0) & (rows < (record["rows"] if record else 0))]] = True
-        return {table: old}
 
 
 @contextlib.contextmanager
@@ -57,7 +49,15 @@ def prepared_data(journal: Journal, earlier: Snapshot | None) -> Iterator[Prepar
     settings, prepared = Settings(**journal.state.settings), journal.result("text", Text)
     with contextlib.closing(Vocabulary(journal.store, prepared.vocabulary)) as vocabulary:
         text = journal.work.array("text", "<i4")
-        yield Prepared(settings, vocabulary.counts, text, prepared.tokens, earlier)
+        yield Prepared(settings, vocabulary.counts, text, prepared.tokens, prepared.whole, earlier)
+
+
+def slots_below(first_free: int, *placed: tuple[Ids, Ids]) -> Array:
+    """For a page's `frozen`: which slots of these (rows, slots) hold rows below `first_free`."""
+    frozen = np.zeros(max(slots.max() for _, slots in placed) + 1, bool)
+    for rows, slots in placed:
+        frozen[slots[(rows >= 0) & (rows < first_free)]] = True
+    return frozen
 
 
 def rates(settings: Settings, done: Array) -> Floats:
@@ -66,11 +66,21 @@ def rates(settings: Settings, done: Array) -> Floats:
     return falling.astype(np.float32)
 
 
+@dataclass
+class Outcome:
+    """What a run gives the model. Tables and arrays that it does not name stay as they were."""
+
+    tables: dict[str, TableRecord] = field(default_factory=dict)  # whole ones
+    patches: dict[str, PatchRecord] = field(default_factory=dict)  # to the earlier tables
+    arrays: dict[str, Segments] = field(default_factory=dict)  # what later updates need
+
+
 class Method(Schedule, Protocol):
     """Made again after a stop, it carries on with its preparations from the checkpoint."""
 
     defaults: ClassVar[Mapping[str, Any]]  # where they differ from those in options.py
-    served: str  # the table that look-ups use
+    served: ClassVar[str]  # the table that look-ups use
+    patches: ClassVar[bool]  # an update trains only the rows that its text touches
 
     def __init__(self, journal: Journal, data: Prepared) -> None: ...
 
@@ -80,8 +90,7 @@ class Method(Schedule, Protocol):
     @staticmethod
     def workload(settings: Settings, corpus: Outline) -> Workload: ...
 
-    def begin(self, tables: dict[str, TableRecord]) -> None:
-        """Give first values to stored rows that an earlier run did not."""
+    def first_tables(self) -> dict[str, TableRecord]:
+        """The rows that training starts from. Those beyond them get their layout's values."""
 
-    def finish(self, tables: dict[str, TableRecord]) -> dict[str, FileRecord]:
-        """Add any derived table, and save what later updates need."""
+    def finish(self, tables: dict[str, TableRecord]) -> Outcome: ...

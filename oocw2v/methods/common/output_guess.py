@@ -5,19 +5,20 @@ have in common is taken out. Starting there, new keys learn from contexts that t
 short to train.
 """
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from oocw2v.base.arrays import Floats, inverse_norms, unit
-from oocw2v.store.journal import Journal
-from oocw2v.store.records import TableRecord
 from oocw2v.store.tables import Table
 
 SAMPLE_FLOATS = 1 << 17
 TYPICAL_SCORE = 1.0  # between two keys taken at random, whatever the length of the vectors
 
 
-def guess_outputs(journal: Journal, inputs: Table, record: TableRecord) -> None:
-    """Fills the empty `record` in place."""
+def guesser(inputs: Table) -> Callable[[Floats], Floats]:
+    """A function that turns some of the input vectors into their outputs, in place."""
     size = min(1024, SAMPLE_FLOATS // inputs.width)
     # Evenly over the vocabulary, and about as often as text has them.
     anywhere, typical = (
@@ -27,12 +28,7 @@ def guess_outputs(journal: Journal, inputs: Table, record: TableRecord) -> None:
     common = unit(anywhere).mean(axis=0)
     scores = typical @ _resized(typical.copy(), common, 1).T
     length = TYPICAL_SCORE / max(0.1, float(np.sqrt(np.mean(np.square(scores, dtype=float)))))
-
-    outputs = Table(journal.store, record)
-    for start, end in journal.spans("seeding", len(inputs), outputs.shard_rows, "guessing"):
-        values = _resized(inputs.read(start, end), common, length)
-        record["shards"].append(outputs.save_shard("output", len(record["shards"]), values))
-        record["rows"] = end
+    return functools.partial(_resized, common=common, length=length)
 
 
 def _resized(vectors: Floats, common: Floats, length: float) -> Floats:

@@ -8,20 +8,19 @@ import numpy as np
 
 from oocw2v.backend import Windows
 from oocw2v.base.arrays import Array, Ids
-from oocw2v.base.disk import Computed, Readable, read_padded
+from oocw2v.base.disk import Readable
 from oocw2v.base.draws import draw, key_for
 from oocw2v.corpus.shuffling import Cycle, interleave, shuffle
-from oocw2v.methods.common import frequencies
-from oocw2v.methods.common.anchoring import anchor
-from oocw2v.methods.common.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin, save_replay
-from oocw2v.methods.common.method import Prepared, rates
-from oocw2v.methods.common.output_guess import guess_outputs
+from oocw2v.methods.common import frequencies, replay
+from oocw2v.methods.common.anchoring import anchored
+from oocw2v.methods.common.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin
+from oocw2v.methods.common.method import Outcome, Prepared, rates, slots_below
+from oocw2v.methods.common.updating import Update
 from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
 from oocw2v.paging.schedule import Layout, Loaded, Place
-from oocw2v.store import files
 from oocw2v.store.journal import Journal
-from oocw2v.store.records import FileRecord, TableRecord
+from oocw2v.store.records import Segments, TableRecord
 
 POOL = 256  # entries for each negative of a window, so that each serves about 16 windows
 NOISE_PER_ROW = 8  # a longer tape than this, and than one epoch's, is played again instead
@@ -30,6 +29,7 @@ NOISE_PER_ROW = 8  # a longer tape than this, and than one epoch's, is played ag
 class WindowMethod:
     defaults: ClassVar[Mapping[str, Any]] = {}
     served = "input"
+    patches = True
     stripe_tokens = BLOCK * STRIPE
 
     @staticmethod
@@ -61,49 +61,43 @@ class WindowMethod:
         self._journal, self._data, self._settings = journal, data, data.settings
         settings, self._seed = data.settings, key_for(data.settings.seed, data.number)
         self.layouts = self.tables(settings)
-        self.rows = dict.fromkeys(self.layouts, len(data.counts))
         self.stripe_bytes = 4 * sum(layout.stripe_rows for layout in self.layouts.values())
         self.worst_loss = 3 * (1 + settings.negative) * math.log(2)  # of zero vectors, thrice
 
-        journal.once("blocks", self._shuffle_text)
+        positions = journal.stage("blocks", int, self._shuffle_text)
         blocks = journal.work.array("blocks", ("<i4", (BLOCK + 2 * margin(settings.window),)))
-        self._new = Cycle(in_stripes(blocks, STRIPE), self._seed, "text")
-        stored = data.stored("replay")
-        self._old = stored and Cycle(files.open_array(journal.store, stored), self._seed, "replay")
-        replayed = round(settings.replay * len(self._new)) if self._old else 0
-        self._shares = len(self._new), replayed
+        new = in_stripes(blocks, STRIPE)
+        self._arrays = journal.stage("replay", dict, lambda: self._save_replay(new))
+        self._update = update = data.earlier and Update(
+            journal, data, data.earlier, new, positions, self._seed
+        )
+        self._new = Cycle(update.new if update else new, self._seed, "text")
+        self._old = Cycle(update.old, self._seed, "replay") if update else self._new
+        self._shares = len(self._new), update.replayed if update else 0
+        counts = update.counts() if update else data.counts
+        self.rows = dict.fromkeys(self.layouts, len(counts))
 
-        # Imported vectors' output table is a guess. It is trained first, while they stand still.
-        imported = data.earlier and data.earlier.imported
+        # An import's first output table is all a guess. It is trained while the inputs stand still.
+        guessed = data.earlier and "output" not in data.earlier.generation["tables"]
         self.epoch_stripes = max(1, sum(self._shares))
-        self._warm_up = sum(self._shares) * settings.epochs if imported else 0
+        self._warm_up = sum(self._shares) * settings.epochs if guessed else 0
         self.stripes = self._warm_up + sum(self._shares) * settings.epochs
 
-        counts = self._mixed_counts()
         self._frequencies = frequencies.survey(counts, settings.sample, settings.ns_exponent)
         self.hottest = self._frequencies.hottest
         journal.once("noise", lambda: self._shuffle_noise(counts))
         noise = in_stripes(journal.work.array("noise", "<i4"), POOL * settings.negative)
         self._noise = Cycle(noise, self._seed, "noise")
 
-    def _shuffle_text(self) -> None:
-        blocks = blocks_of(self._data.text, self._settings.window)
-        shuffle(self._journal, "blocks", blocks, self._seed)
+    def _shuffle_text(self) -> int:
+        """Returns the text's length."""
+        text = self._data.text
+        shuffle(self._journal, "blocks", blocks_of(text, self._settings.window), self._seed)
         self._journal.work.discard("text")
+        return len(text)
 
-    def _mixed_counts(self) -> Readable:
-        """How often an epoch meets each row, in new and in replayed text."""
-        data, (new, replayed) = self._data, self._shares
-        if not data.earlier:
-            return data.counts
-        old = data.earlier.vocabulary.counts
-        weight = data.tokens * replayed / max(1, new) / max(1, frequencies.total(old))
-
-        def read(start: int, end: int) -> Array:
-            unplayed = (1 - weight) * read_padded(old, start, end, 0)
-            return np.subtract(data.counts.read(start, end), unplayed)
-
-        return Computed(np.dtype(np.float64), len(data.counts), read)
+    def _save_replay(self, new: Readable) -> dict[str, Segments]:
+        return {"replay": replay.save(self._journal.store, self._data, new, self.stripe_tokens)}
 
     def _shuffle_noise(self, counts: Readable) -> None:
         journal, pool = self._journal, POOL * self._settings.negative
@@ -115,7 +109,7 @@ class WindowMethod:
         journal.work.discard("ordered-noise")
 
     def _read(self, start: int, end: int) -> tuple[Ids, Ids]:
-        text = interleave(self._new, self._old or self._new, self._shares, start, end)
+        text = interleave(self._new, self._old, self._shares, start, end)
         return text.reshape(-1, text.shape[-1]), self._noise.read(start, end)
 
     def ids(self, start: int, end: int) -> Mapping[str, Ids]:
@@ -136,10 +130,11 @@ class WindowMethod:
         keep[hot[hot >= 0]] = self._frequencies.chances[hot >= 0]
 
         frozen: dict[str, Array] = {}
+        old = self._update.excerpt.old if self._update else 0
         if settings.freeze_old or start < self._warm_up:
-            frozen |= self._data.old_slots("input", (text, contexts))
+            frozen["input"] = slots_below(old, (text, contexts))
         if settings.freeze_old and not self._warm_up:
-            frozen |= self._data.old_slots("output", (text, centres), (pools, negatives))
+            frozen["output"] = slots_below(old, (text, centres), (pools, negatives))
 
         page = Windows(
             contexts=contexts,
@@ -154,15 +149,17 @@ class WindowMethod:
         )
         return Loaded(page, end, int(np.count_nonzero(text[:, edge:-edge] >= 0)))
 
-    def begin(self, tables: dict[str, TableRecord]) -> None:
-        earlier = self._data.earlier
-        if earlier and "output" not in earlier.generation["tables"]:
-            guess_outputs(self._journal, earlier.vectors, tables["output"])
-
-    def finish(self, tables: dict[str, TableRecord]) -> dict[str, FileRecord]:
-        data = self._data
-        if not len(self._new):
+    def first_tables(self) -> dict[str, TableRecord]:
+        if not self._update:
             return {}
-        anchor(self._journal, data, self.served, tables[self.served])
-        store, cap = self._journal.store, self._settings.replay_store
-        return {"replay": save_replay(store, self._new, self._old, data.new_share, cap)}
+        excerpt, seed = self._update.excerpt, self._settings.seed
+        return {name: excerpt.table(name, layout, seed) for name, layout in self.layouts.items()}
+
+    def finish(self, tables: dict[str, TableRecord]) -> Outcome:
+        update = self._update
+        if not update:
+            return Outcome(tables, arrays=self._arrays)
+        before, after = self.first_tables()["input"], tables["input"]
+        tables = tables | {"input": anchored(self._journal, "input", before, after, update.kept)}
+        patches = {name: update.excerpt.patch(table) for name, table in tables.items()}
+        return Outcome(patches=patches, arrays=self._arrays)

@@ -1,0 +1,87 @@
+"""`clean`: free a model's disk, and merge all its layers, which leaves it in format 1."""
+
+import contextlib
+import secrets
+from typing import Any
+
+from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
+from oocw2v.base.disk import free_bytes
+from oocw2v.base.units import show_size
+from oocw2v.options import Resources
+from oocw2v.store import layers, merging, upkeep
+from oocw2v.store.commit import restate
+from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control, Journal
+from oocw2v.store.records import WORK_VERSION, Checkpoint, files_in
+from oocw2v.store.snapshot import Snapshot
+
+MERGE = "merge"  # the kind of its run
+MERGED = "layers of updates, by merging them"
+
+
+def clean(
+    store: Store, resources: Resources, budget: Budget, control: Control, *, unfinished: bool
+) -> list[str]:
+    """Returns what was dropped."""
+    dropped = upkeep.clean(store, unfinished=unfinished)
+    if store.exists() and store.generations() and not unfinished:
+        with store.writer():
+            if merge(store, resources, budget, control):
+                dropped.append(MERGED)
+    return dropped
+
+
+def merge(store: Store, resources: Resources, budget: Budget, control: Control) -> bool:
+    """Begin a merge or carry one on, unless another run is unfinished. True if one was done."""
+    state = store.checkpoint()
+    with Snapshot(store) as model:
+        layered = {"patches", "segments"} & set(model.generation.get("features", ()))
+        if not layered or (state and state.kind != MERGE):
+            return False
+        budget.require(LEAST_TO_TRAIN, "to merge the model's updates")
+        if not state or state.version != WORK_VERSION or upkeep.damage_in_run(store, state):
+            store.drop_checkpoint()
+            if not _has_room(model, control):
+                return False
+            settings = model.settings.stored()
+            state = Checkpoint(secrets.token_hex(8), MERGE, settings, version=WORK_VERSION)
+            state.stage = "merging"
+        journal = Journal(store, state, resources, control)
+        try:
+            with contextlib.closing(journal.work):
+                store.write_checkpoint(state)
+                entries = _merged_entries(journal, model)
+            restate(model, entries, state.run)
+        finally:
+            store.abandon_unsaved()
+    store.sweep()  # now that nothing holds the layers
+    return True
+
+
+def _has_room(model: Snapshot, control: Control) -> bool:
+    needed = sum(record["bytes"] for record in files_in(model.generation))
+    free = free_bytes(model.store.data)
+    if needed > free:
+        control.progress.warn(
+            f"the updates are left unmerged, since that takes about {show_size(needed)} of disk "
+            f"for a while, and {show_size(free)} is free"
+        )
+    return needed <= free
+
+
+def _merged_entries(journal: Journal, model: Snapshot) -> dict[str, Any]:
+    from oocw2v.corpus.numbering import merged_vocabulary  # brings in the compiler
+
+    generation = model.generation
+    vocabulary = generation["vocabulary"]
+    if isinstance(vocabulary, list):
+        vocabulary = merged_vocabulary(journal, model.vocabulary)
+    tables = {
+        name: merging.into_shards(journal, name, table)
+        for name, table in generation["tables"].items()
+    }
+    arrays = {
+        name: layers.joined(journal.store, name, entry)
+        for name, entry in generation["arrays"].items()
+    }
+    return {"vocabulary": vocabulary, "tables": tables, "arrays": arrays}

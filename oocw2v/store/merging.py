@@ -1,0 +1,125 @@
+"""Merging a table's patches with one another, or into its shards, a shard at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oocw2v.base.arrays import Array, Floats, spans
+from oocw2v.base.rowset import RowSet
+from oocw2v.store import files, layers
+from oocw2v.store.journal import Journal
+from oocw2v.store.patches import PatchedTable, layered, with_patch
+from oocw2v.store.records import FileRecord, PatchRecord, TableRecord
+from oocw2v.store.tables import Table, empty_table
+
+
+@dataclass
+class _Written:
+    shards: list[FileRecord] = field(default_factory=list)
+
+
+def write_table(
+    journal: Journal,
+    step: str,
+    name: str,
+    like: Table | int,
+    rows: int,
+    shard: Callable[[int, int], Floats | FileRecord],
+) -> TableRecord:
+    """A plain table, resumably. `shard` gives a span's values, or a file that has them.
+
+    `like` is its width, or a table whose files it may share.
+    """
+    if isinstance(like, int):
+        like = Table(journal.store, empty_table(like))
+    key = f"{step}-{name}"
+    written = journal.cursor(key, _Written).shards
+    for start, end in journal.spans(key, rows, like.shard_rows, step):
+        made = shard(start, end)
+        if isinstance(made, np.ndarray):
+            made = like.save_shard(name, len(written), made)
+        written.append(made)
+    return TableRecord(
+        rows=rows, width=like.width, shard_rows=like.shard_rows, shards=list(written)
+    )
+
+
+def gathered(table: Table, rows: Array, out: Floats) -> Floats:
+    """Like `table.gather`, in batches, since that takes thrice the room of its result."""
+    for start, end in spans(len(rows), table.batch):
+        out[start:end] = table.gather(rows[start:end])
+    return out
+
+
+def apply(
+    journal: Journal,
+    tables: Mapping[str, TableRecord],
+    patches: Mapping[str, PatchRecord],
+    rows: int,
+    *,
+    whole: bool,
+) -> tuple[dict[str, TableRecord], dict[str, TableRecord]]:
+    """The patched tables, grown to `rows`; and for `commit`, the merged ones under the patches.
+
+    Unless the result is to be `whole`, merging lags one patch behind. The generation before can
+    then share the merged files, where it would otherwise keep a second copy of the table.
+    """
+    patched, merged = {}, {}
+    for name, patch in patches.items():
+        under = tables.get(name) or empty_table(patch["values"]["width"])
+        if not whole and name in tables:
+            under = merged[name] = _in_tiers(journal, name, under)
+        patched[name] = with_patch(under, patch, rows)
+        if whole:
+            patched[name] = into_shards(journal, name, patched[name])
+    return patched, merged
+
+
+def _in_tiers(journal: Journal, name: str, record: TableRecord) -> TableRecord:
+    """The same table, with as many of its top layers merged as are due."""
+    patches = record.get("patches", [])
+    if not patches:
+        return record
+    # An import's output table has no base, and none is written until much of it is trained.
+    count = layers.due([*(patch["values"]["rows"] for patch in patches), record["rows"]])
+    if count > len(patches):
+        return into_shards(journal, name, record)
+    if count == 1:
+        return record
+    top = _joined(journal, name, layered(record["base"], patches[:count], record["rows"]))
+    return layered(record["base"], [top, *patches[count:]], record["rows"])
+
+
+def _joined(journal: Journal, name: str, record: TableRecord) -> PatchRecord:
+    store = journal.store
+    table = PatchedTable(store, record)
+
+    def join_rows() -> FileRecord:
+        rows = RowSet(len(table))
+        for patch in table.patches:
+            rows.add_all(patch.rows.array)
+        return layers.save(store, "rows", rows)
+
+    rows = journal.stage(f"joined-{name}", FileRecord, join_rows)
+    with files.open_array(store, rows) as numbers:
+
+        def values(start: int, end: int) -> Floats:
+            return gathered(table, numbers.read(start, end), np.empty(end - start, table.dtype))
+
+        joined = write_table(journal, "joining", f"{name}-patch", table.width, len(numbers), values)
+    return PatchRecord(rows=rows, values=joined)
+
+
+def into_shards(journal: Journal, name: str, record: TableRecord) -> TableRecord:
+    """The same table as a plain one. A shard that no patch touches keeps its file."""
+    if "patches" not in record:
+        return record
+    table = PatchedTable(journal.store, record)
+
+    def shard(start: int, end: int) -> Floats | FileRecord:
+        if end <= len(table.base) and not table.is_patched(start, end):
+            return record["base"]["shards"][start // table.shard_rows]
+        return table.read(start, end)
+
+    return write_table(journal, "merging", name, table, len(table), shard)
