@@ -24,7 +24,7 @@ from small import small
 
 ONE = {"threads": 1, "backend": "numba"}
 BASE = [[f"w{(7 * i + j) % 1500}" for j in range(10)] for i in range(500)]
-PARTS = [random_sentences(20, 3000, seed) * 2 for seed in range(24)]
+PARTS = [[*random_sentences(20, 3000, seed) * 2, [f"late{seed % 7}"]] for seed in range(16)]
 
 
 def generation_of(path):

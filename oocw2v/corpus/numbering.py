@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oocw2v.base.arrays import Array
 from oocw2v.base.disk import Computed, DiskArray, Readable, batches, mapped
 from oocw2v.base.rowset import RowSet
 from oocw2v.corpus import admission
@@ -63,7 +64,14 @@ def number(
         rows = RowSet(words)
         rows.add_all(index.rows)
         places = mapped(index.rows, rows.ranks)
-        admission.counts_by_row(journal, places, index.counts, len(rows), counts)
+
+        def gained(start: int, end: int) -> Array:
+            """A new row also gets what its key had gathered while it had none."""
+            is_new = index.rows.read(start, end) >= kept[-1].words
+            return np.where(is_new, lifetime.counts.read(start, end), index.counts.read(start, end))
+
+        gains = Computed(counts.dtype, len(places), gained)
+        admission.counts_by_row(journal, places, gains, len(rows), counts)
         totals = np.array([words, distinct], "<i8")
         later = {"rows": rows, "totals": Computed(totals.dtype, 2, lambda a, b: totals[a:b])}
     else:

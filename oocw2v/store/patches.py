@@ -40,6 +40,8 @@ class SortedRows:
     def _search_page(self, number: int, rows: Ids) -> tuple[Array, Array]:
         page = self._page(number)
         places = page.searchsorted(rows)
+        if not len(page):
+            return places, np.zeros(len(rows), bool)
         return places, page.take(places, mode="clip") == rows
 
     def between(self, start: int, end: int) -> tuple[int, int]:

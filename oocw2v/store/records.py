@@ -1,10 +1,9 @@
 """The shapes of the JSON in a model directory. docs/format.md explains them."""
 
-import dataclasses
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any, NotRequired, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict, cast
 
 import msgspec
 
@@ -95,13 +94,14 @@ class Checkpoint:
 
 def files_in(value: Any) -> Iterator[FileRecord]:
     """Every file that a generation or a checkpoint names."""
-    if dataclasses.is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, dict) and "xxh3" in value:
-        yield value  # type: ignore[misc]
-    elif isinstance(value, dict):
-        for part in value.values():
-            yield from files_in(part)
-    elif isinstance(value, list):
-        for part in value:
-            yield from files_in(part)
+    waiting = [value]
+    for part in waiting:
+        if isinstance(part, list):
+            waiting += part
+        elif isinstance(part, dict) and "xxh3" in part:
+            yield cast(FileRecord, part)
+        elif isinstance(part, dict):
+            # The history is long, and names none.
+            waiting += (entry for name, entry in part.items() if name != "history")
+        elif hasattr(part, "__dataclass_fields__"):
+            waiting.append(vars(part))
