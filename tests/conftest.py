@@ -1,9 +1,13 @@
+import functools
 import gc
 import itertools
 import os
+import sys
+from importlib import metadata
 from unittest import mock
 
 import pytest
+import typer.main
 from hypothesis import HealthCheck, settings
 
 import oocw2v
@@ -37,6 +41,17 @@ def pytest_collection_finish():
 def _no_waiting_for_the_disk():
     """In this process only. It is test_power.py that can tell whether a sync is missing."""
     with mock.patch.object(os, "fsync", os.fstat):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _starting_up_once():
+    """Listing the plugins and building the parser take a third of a small run or command."""
+    plugins_on = functools.cache(lambda _path, **wanted: metadata.entry_points(**wanted))
+    with (
+        mock.patch("oocw2v.backend.entry_points", lambda **by: plugins_on(tuple(sys.path), **by)),
+        mock.patch.object(typer.main, "get_command", functools.cache(typer.main.get_command)),
+    ):
         yield
 
 
