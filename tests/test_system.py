@@ -131,7 +131,8 @@ def test_macos_flushes_the_drive_before_and_after_each_rename(tmp_path, monkeypa
         events.append("folder" if is_folder(descriptor) else "file")
 
     def renaming(draft, target):
-        if str(target).startswith(str(tmp_path)):
+        # A folder is renamed only to be deleted.
+        if str(target).startswith(str(tmp_path)) and stat.S_ISREG(os.lstat(draft).st_mode):
             events.append("rename")
         replace(draft, target)
 

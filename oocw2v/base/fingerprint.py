@@ -12,6 +12,7 @@ import xxhash
 
 # What comes from these is known by its name alone. The caller adds their versions.
 _LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}
+_PLAIN = {bool, bytes, float, int, str, type(None)}
 
 
 def fingerprint(*values: object) -> str:
@@ -33,7 +34,9 @@ class _Description:
         self._described: set[FunctionType | type] = set()
 
     def add(self, value: object) -> None:
-        if isinstance(value, tuple | list):
+        if type(value) in _PLAIN:  # most are, and this runs at every start
+            self.lines.append(repr(value))
+        elif isinstance(value, tuple | list):
             self.lines.append(f"{len(value)} items")
             for item in value:
                 self.add(item)
@@ -46,7 +49,8 @@ class _Description:
         elif isinstance(value, ModuleType):
             self.lines.append(value.__name__)
         elif isinstance(value, CodeType):
-            self.add((value.co_code, value.co_names, value.co_varnames, value.co_consts))
+            self.lines.append(repr((value.co_code.hex(), value.co_names, value.co_varnames)))
+            self.add(value.co_consts)
         elif isinstance(value, FunctionType | type):
             self._add_definition(value)
         elif hasattr(value, "__wrapped__"):  # compiled by numba, cached, or a static method

@@ -7,6 +7,7 @@ each variant has a name of its own, and its files are loaded only if they match 
 
 import contextlib
 import functools
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -103,8 +104,9 @@ class _CacheFiles:
         self._signature = folder / f"{self._variant}.xxh3"
 
     def _paths(self) -> list[Path]:
-        ours = (path for path in self._folder.iterdir() if path.name.startswith(self._variant))
-        return sorted(path for path in ours if path.suffix in (".nbi", ".nbc"))
+        names = os.listdir(self._folder)  # noqa: PTH208  a Path for each would slow every start
+        ours = sorted(name for name in names if name.startswith(self._variant))
+        return [self._folder / name for name in ours if name.endswith((".nbi", ".nbc"))]
 
     def _checksum(self) -> bytes:
         checksum = xxhash.xxh3_64()
