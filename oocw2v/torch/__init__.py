@@ -110,7 +110,7 @@ class Embedding(torch.nn.Module):
         """The rows that `ids` name, on the device of `ids`, with one more dimension."""
         look_up: Any = self._look_up
         if torch.compiler.is_compiling():  # reading the disk cannot be traced
-            look_up = torch.compiler.disable(look_up)
+            look_up = torch.compiler.disable(look_up)  # type: ignore[no-untyped-call]
         found: torch.Tensor = look_up(ids)
         return found
 
