@@ -125,9 +125,12 @@ class Model(Vectors):
         return copy.deepcopy(runs)
 
     def evaluate(self, path: PathLike, *, limit: int = evaluation.LIMIT) -> dict[str, Any]:
-        """Score a similarity or analogy file on the first `limit` rows, ignoring case."""
+        """Score a similarity or analogy file on the first `limit` rows, ignoring case.
+
+        For a folder, `results` lists the scores of each such file in it.
+        """
         limit = checked("limit", limit)
-        return evaluation.evaluate(self._open, self._searcher, os.fspath(path), limit)
+        return evaluation.evaluate(self._searcher, os.fspath(path), limit)
 
     def report(self, out: PathLike) -> dict[str, Any]:
         """Write one self-contained HTML page of plots. Returns its `path`."""
@@ -303,20 +306,23 @@ def load_vectors(
 ) -> Model:
     """Make a model in the directory `model` from the first `limit` vectors of another program's.
 
-    `format` is txt, vec, bin or glove, and is detected by default. `tokenizer` is for look-ups
-    and later updates; by default it is the one that would write such keys.
+    `file` is a path or a URL, in CSV or any `format` that `export` writes, which is detected by
+    default. `tokenizer` is for look-ups and later updates; by default it is the one that would
+    write such keys.
     """
-    Budget(memory).require(LEAST_TO_TRAIN, "to import")
+    budget = Budget(memory)
+    budget.require(LEAST_TO_TRAIN, "to import")
     from oocw2v.formats.importing import import_vectors  # brings in the compiler
 
     with contextlib.closing(for_user(progress)) as shown:
         import_vectors(
             Store(model),
-            Path(file).expanduser(),
+            os.path.expanduser(file),  # noqa: PTH111  a Path would spoil a URL
             Control(shown),
             format=format,
             limit=None if limit is None else checked("limit", limit),
             tokenizer=tokenizer,
             overwrite=overwrite,
+            memory=budget.total,
         )
     return Model(model, memory=memory)

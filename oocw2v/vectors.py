@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from oocw2v.base.arrays import Floats, unit
 from oocw2v.base.values import choice
-from oocw2v.errors import InputTypeError
-from oocw2v.formats import exporting
+from oocw2v.errors import InputTypeError, SettingsError
+from oocw2v.formats import exporting, guarding
 from oocw2v.options import checked
 from oocw2v.query import keylists, lookup, similar
 from oocw2v.query.lookup import Key
@@ -107,9 +107,13 @@ class Vectors:
         topn: int = 10,
     ) -> list[tuple[str, float]]:
         """(key, cosine) nearest the sum of the unit vectors, leaving out the keys asked about."""
+        return list(self._nearest(positive, negative, topn))
+
+    def _nearest(self, positive: Any, negative: Any, topn: int) -> Iterator[tuple[str, float]]:
+        """The same one at a time, for a command that must print more than it may hold."""
         searcher = self._searcher
         query = similar.query(searcher.model, positive, negative)
-        return list(similar.nearest(searcher, query, checked("topn", topn)))
+        return similar.nearest(searcher, query, checked("topn", topn))
 
     def most_similar_batch(
         self,
@@ -148,15 +152,18 @@ class Vectors:
         model = self._open
         missing: list[str] = []
         rows = None
+        target = Path(path).expanduser()
         if isinstance(keys, os.PathLike):
-            keys = keylists.keys_in(os.fspath(keys), model)
+            if target.is_file() and guarding.is_same(target, Path(keys)):
+                raise SettingsError(f"{target} is the list of keys; name another file to write")
+            keys = keylists.keys_in(os.fspath(keys), model, self._searcher.spare_bytes)
         if keys is not None:
             _require_list(keys, "keys")
             rows = lookup.distinct_rows(model, keys, missing)
         if limit is not None:
             limit = checked("limit", limit)
         dtype = getattr(dtype, "__name__", str(dtype))  # np.float16 will do too
-        exporting.export(model, Path(path).expanduser(), format, rows, limit, dtype, escape)
+        exporting.export(model, target, format, rows, limit, dtype, escape)
         return missing
 
 

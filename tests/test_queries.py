@@ -150,6 +150,48 @@ def test_evaluation_equals_gensims(tmp_path, both):
     assert "line 301" in cli("evaluate", path, pairs, status=1).stderr
 
 
+def test_a_long_ranking_comes_in_pages(tmp_path, both):
+    (tmp_path / "v.txt").write_text("".join(f"k{n} {n % 3}.5 1.0\n" for n in range(300)))
+    with small():
+        tied = oocw2v.load_vectors(tmp_path / "m", tmp_path / "v.txt")
+    for model in (both[0], tied):
+        whole = model.most_similar(model.key(7), topn=10**9)
+        with mock.patch("oocw2v.query.search.BYTES_PER_RESULT", model._searcher.spare_bytes // 37):
+            assert model.most_similar(model.key(7), topn=10**9) == whole
+            assert model.most_similar(model.key(7), topn=100) == whole[:100]
+
+
+def test_sets_as_spreadsheets_save_them(tmp_path, topical):
+    path = tmp_path / "set"
+    rows = [f"t{n}_0,t{n}_1,t{5 - n}_2,t{5 - n}_{3 + n % 4}" for n in range(6)]
+    path.write_text("\n".join(rows).replace(",", " "))
+    expected = topical.evaluate(path)
+    assert expected["known"] == 6
+    for lines in (
+        ["sep=,", "Analogies,,,", *rows, ",,,"],
+        [f"{n},{row}" for n, row in enumerate(rows)],
+        [f"trees,{row}," for row in rows],
+        [f"{row},checked".replace(",", "; ") for row in rows],
+    ):
+        path.write_text("\r\n".join(lines), encoding="utf-8-sig")
+        assert topical.evaluate(path) == expected
+    for rating in ("", "NaN", "#DIV/0!"):
+        path.write_text(f"a,b,score\nt0_0,t0_1,{rating}\nt0_0,t0_2,1\nt0_0,t1_2,2\nt0_1,t1_2,2\n")
+        with pytest.raises(oocw2v.Error, match="line 2"):
+            topical.evaluate(path)
+
+
+def test_evaluating_a_folder(tmp_path, topical, topical_path):
+    (tmp_path / "more").mkdir()
+    (tmp_path / "README").write_text("These are some sets, which we made.\n")
+    assert "holds no similarity" in cli("evaluate", topical_path, tmp_path, status=1).stderr
+    (pairs := tmp_path / "a.tsv").write_text("t0_0\tt0_1\t9\nt0_0\tt1_1\t1\n")
+    (analogies := tmp_path / "more/b.txt").write_text(": one\nt0_0 t0_1 t1_0 t1_1\n")
+    expected = {"results": [topical.evaluate(pairs), topical.evaluate(analogies)]}
+    done = cli("evaluate", topical_path, tmp_path, "--json")
+    assert topical.evaluate(tmp_path) == json.loads(done.stdout) == expected
+
+
 def test_threads_and_processes_share_a_model(both):
     model, keys = both[0], list(both[0])
     with ThreadPoolExecutor(4) as threads:

@@ -1,8 +1,9 @@
 """The commands that read a model."""
 
+import itertools
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -32,8 +33,7 @@ def vocab(
             _print_json('{"counts": {', (json.dumps(counts)[1:-1] for counts in batches), "}}")
             return
         for counts in batches:
-            lines = (f"{wording.cell(key)}\t{count}\n" for key, count in counts.items())
-            sys.stdout.write("".join(lines))
+            _write(f"{wording.cell(key)}\t{count}\n" for key, count in counts.items())
 
 
 @app.command()
@@ -52,11 +52,12 @@ def similar(
     Example: oocw2v similar news.model king woman --minus man
     """
     with Model(model, memory=memory) as opened:
-        found = opened.most_similar(keys, minus or [], top)
-    if as_json:
-        print(json.dumps({"similar": [{"key": key, "cosine": cosine} for key, cosine in found]}))
-    else:
-        print("".join(f"{wording.cell(key)}\t{cosine:.6f}\n" for key, cosine in found), end="")
+        found = opened._nearest(keys, minus, top)
+        if as_json:
+            items = (json.dumps({"key": key, "cosine": cosine}) for key, cosine in found)
+            _print_json('{"similar": [', items, "]}")
+        else:
+            _write(f"{wording.cell(key)}\t{cosine:.6f}\n" for key, cosine in found)
 
 
 @app.command()
@@ -89,7 +90,7 @@ def export(
     with Model(model, memory=memory) as opened:
         missing = opened.export(out, format, limit=limit, keys=keys, dtype=dtype, escape=escape)
     if missing:
-        shown = ", ".join(map(repr, missing[:10])) + ", ..." * (len(missing) > 10)
+        shown = ", ".join(map(repr, missing[:10])) + (", ..." if len(missing) > 10 else "")
         print(
             f"warning: left out {len(missing):,} missing from the model: {shown}", file=sys.stderr
         )
@@ -104,7 +105,8 @@ def export(
 def evaluate(
     model: ModelPath,
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Similarity or analogy sets.")
+        list[str],
+        typer.Argument(metavar="FILE...", help="Similarity or analogy sets, or folders of them."),
     ],
     limit: Annotated[
         int, typer.Option(metavar="N", min=1, help="Rows that count as known.")
@@ -117,7 +119,8 @@ def evaluate(
     Example: oocw2v evaluate news.model wordsim353.tsv questions-words.txt
     """
     with Model(model, memory=memory) as opened:
-        results = [opened.evaluate(file, limit=limit) for file in files]
+        scored = [opened.evaluate(file, limit=limit) for file in files]
+    results = [result for each in scored for result in each.get("results", [each])]
     print(json.dumps({"results": results}) if as_json else "\n".join(map(wording.score, results)))
 
 
@@ -138,9 +141,14 @@ def report(
         print(json.dumps(facts))
 
 
-def _print_json(opening: str, items: Iterable[str], closing: str) -> None:
+def _write(parts: Iterator[str]) -> None:
+    """Some at a time, since standard output may have no buffer."""
+    while text := "".join(itertools.islice(parts, 32)):
+        sys.stdout.write(text)
+
+
+def _print_json(opening: str, items: Iterator[str], closing: str) -> None:
     """For a list that may not fit in memory."""
-    sys.stdout.write(opening)
-    for number, item in enumerate(items):
-        sys.stdout.write(f", {item}" if number else item)
+    sys.stdout.write(opening + next(items, ""))  # an error in the search leaves no half object
+    _write(f", {item}" for item in items)
     print(closing)

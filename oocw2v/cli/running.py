@@ -90,10 +90,12 @@ def plan(corpus: CorpusPaths, as_json: Json = False, **options: Any) -> None:
 @app.command("import")
 def import_(
     model: ModelPath,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Vectors, compressed or not.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A path or a URL, compressed or not.")
+    ],
     limit: Limit = None,
     format: Annotated[
-        str | None, typer.Option(metavar="txt|bin|glove", help="[default: detected]")
+        str | None, typer.Option(metavar="NAME", help="As for export.  [default: detected]")
     ] = None,
     tokenizer: Annotated[
         str | None, typer.Option(metavar="NAME", help="For later updates.  [default: by the keys]")
@@ -102,7 +104,7 @@ def import_(
     memory: Memory = None,
     as_json: Json = False,
 ) -> None:
-    """Make a model from word2vec text or binary, GloVe text or fastText .vec.
+    """Make a model from word2vec text or binary, GloVe text, .vec, CSV, or any export.
 
     Example: oocw2v import wiki.model wiki.vec.gz --limit 500000
     """

@@ -2,11 +2,10 @@
 
 import contextlib
 import copy
-import itertools
+import os
 import shutil
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +15,12 @@ from oocw2v.base.workspace import Workspace
 from oocw2v.corpus import chunks
 from oocw2v.corpus.admission import ROWS_AT_ONCE
 from oocw2v.corpus.merging import Merger
-from oocw2v.errors import Error, InputError, NotFoundError, SettingsError
-from oocw2v.formats.reading import FORMATS, Row, VectorFile
+from oocw2v.errors import Error, SettingsError
+from oocw2v.formats import reading
+from oocw2v.formats.reading import VectorFile
+from oocw2v.formats.rows import Row
 from oocw2v.options import Resources, Settings, checked
-from oocw2v.sources import containers, opening
 from oocw2v.sources.documents import Piece
-from oocw2v.sources.notes import Notes
-from oocw2v.sources.rules import LONGEST_TOKEN
 from oocw2v.store.commit import commit
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal, Unsaved
@@ -32,37 +30,39 @@ from oocw2v.store.segment import Index, save_vocabulary
 from oocw2v.store.tables import Table, empty_table
 
 BATCH_BYTES = 8 << 20
-WARNINGS = 5
+BYTES_PER_ROW = 1000  # of Python objects
+BYTES_PER_KEY_BYTE = 24  # picking keys out of a batch takes three 8-byte positions for each
 
 
 def import_vectors(
     store: Store,
-    path: Path,
+    path: str | os.PathLike[str],
     control: Control,
     *,
     format: str | None = None,
     limit: int | None = None,
     tokenizer: str | None = None,
     overwrite: bool = False,
+    memory: int | None = None,
 ) -> None:
-    if format not in (None, *FORMATS):
-        raise SettingsError(f"--format takes {', '.join(FORMATS)}, not {format!r}")
+    """`path` may be a URL. `memory` is the budget, which a decompressor must fit in."""
     tokenizer = tokenizer and checked("tokenizer", tokenizer)
-    with opening.open_binary(str(path)) as raw, store.writer(create=True):
+    source = contextlib.ExitStack()
+    opened = reading.opened(os.fspath(path), format, memory, control.progress.warn)
+    file = source.enter_context(opened)
+    with source, store.writer(create=True):
         if not overwrite and (store.generations() or store.checkpoint()):
             raise SettingsError(
                 f"{store.path} holds a model; choose another directory, or --overwrite"
             )
         # Apart from any unfinished run, which goes only if the import succeeds.
-        (staging := copy.copy(store)).work = store.work / "import"
+        staging = copy.copy(store)
+        staging.work = store.work / "import"
         try:
-            files = containers.members(str(path), raw, Notes())
-            file = VectorFile(next(files, None) or _no_file(path), format)
             journal = Unsaved(staging, Checkpoint("", "import", {}), Resources.chosen({}), control)
             with contextlib.closing(journal.work):
                 run, table, vocabulary = _Import(journal, file).run(limit, tokenizer)
-            if not limit and (other := next(files, None)):
-                raise InputError(f"{path} also holds {other.name}; unpack the file to import")
+            source.close()  # which checks that an archive is whole, and holds no other file
             commit(
                 store, None, run, tables={"input": table}, vectors="input", vocabulary=vocabulary
             )
@@ -75,8 +75,16 @@ def import_vectors(
                 store.remove_if_empty()
 
 
-def _no_file(path: Path) -> NoReturn:
-    raise NotFoundError(f"{path} holds no file")
+def _batched(rows: Iterator[Row]) -> Iterator[list[Row]]:
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += BYTES_PER_ROW + BYTES_PER_KEY_BYTE * len(row.key) + row.vector.nbytes
+        if size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 class _Import:
@@ -84,7 +92,6 @@ class _Import:
         self._journal, self._file, self._work = journal, file, journal.work
         self._chunks = chunks.Chunks(journal.work, [])
         self._vectors = journal.work.array("vectors", ("<f4", (file.dim,)))
-        self._mended = 0
 
     def run(
         self, limit: int | None, tokenizer: str | None
@@ -95,14 +102,16 @@ class _Import:
         merger = Merger(journal, self._chunks.dictionaries(), None)
         words = len(merger.index.counts)
         numbers = Computed(np.dtype("<i4"), words, lambda *span: np.arange(*span, dtype=np.int32))
-        merger.carry_back(numbers, places := work.array("places", "<i4"))
+        places = work.array("places", "<i4")
+        merger.carry_back(numbers, places)
         keys, order = work.array("keys", "u1"), work.array("order", "<i4")
         vectors = self._first_mentions(words, places, keys, order)
         table = Table(journal.store, empty_table(self._file.dim)).save_rows("input", words, vectors)
         if repeats := len(self._vectors) - words:
             journal.progress.warn(f"{repeats:,} repeated keys; each keeps its first vector")
         zeros = Computed(np.dtype("<i8"), words, lambda start, end: np.zeros(end - start, "<i8"))
-        (counts := work.array("counts", "<i8")).extend(zeros)
+        counts = work.array("counts", "<i8")
+        counts.extend(zeros)
         index = Index(merger.index.keys, counts, _inverse(order, work))
         settings = Settings(
             dim=self._file.dim, tokenizer=tokenizer or self._tokenizer(keys)
@@ -118,28 +127,13 @@ class _Import:
         return entry, table, save_vocabulary(journal.store, work, keys, counts, index)
 
     def _read(self, limit: int | None) -> None:
-        rows, size = self._file.rows(limit), BATCH_BYTES // (4 * self._file.dim + 1000) + 1
-        while batch := list(itertools.islice(rows, size)):
-            keys = b"".join(self._key(row) + END for row in batch)
+        total = limit or self._file.promised
+        for batch in _batched(self._file.rows(limit)):
+            keys = b"".join(row.key + END for row in batch)
             self._chunks.append(chunks.count([Piece(keys, tokenized=True)], "whitespace"))
-            self._vectors.append(np.array([vector for _, _, vector in batch]))
-            total = limit or self._file.promised
-            self._journal.progress.update("reading", total and min(1, len(self._vectors) / total))
-
-    def _key(self, row: Row) -> bytes:
-        """word2vec.c cuts long keys inside a character. Escapes keep such keys apart."""
-        where, key, _ = row
-        if key.isascii() or (mended := key.decode(errors="backslashreplace").encode()) == key:
-            return key
-        if len(mended) > LONGEST_TOKEN:
-            raise InputError(f"{self._file.name}, {where}: the key is long and is not UTF-8")
-        self._mended += 1
-        if self._mended <= WARNINGS:
-            self._journal.progress.warn(
-                f"{self._file.name}, {where}: the key is not UTF-8; kept as {mended.decode()}"
-                + " (any more such keys are kept likewise)" * (self._mended == WARNINGS)
-            )
-        return mended
+            self._vectors.append(np.array([row.vector for row in batch]))
+            share = min(1, len(self._vectors) / total) if total else None
+            self._journal.progress.update("reading", share)
 
     def _first_mentions(
         self, words: int, places: DiskArray, keys: DiskArray, order: DiskArray

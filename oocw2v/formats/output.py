@@ -1,45 +1,48 @@
 """Files for the user, which appear whole or not at all."""
 
 import contextlib
+import os
 import secrets
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from oocw2v.base import disk, system
-from oocw2v.errors import SettingsError, StoreError
+import xxhash
+
+from oocw2v.errors import Error, StoreError
+
+LONGEST_NAME = 255  # bytes, on every common file system
 
 
-def refuse_inside(model: Path, path: Path) -> None:
-    """A model's own files are not to be overwritten, and its folders are swept."""
-    root, target = model.resolve(), path.resolve()
-    if root in target.parents and (
-        target.parent != root or target.name in ("manifest.json", "lock")
-    ):
-        raise SettingsError(f"{path} is among the model's own files; write it somewhere else")
+def keys_beside(path: Path) -> Path:
+    """Where an array's keys go: OUT.keys.txt, with OUT shortened if that is too long a name."""
+    name = os.fsencode(path.name)
+    if len(name) + len(".keys.txt") <= LONGEST_NAME:
+        return Path(f"{path}.keys.txt")
+    start = name[:230].decode(errors="ignore")
+    return path.with_name(f"{start}-{xxhash.xxh32_hexdigest(name)}.keys.txt")
 
 
 @contextlib.contextmanager
 def drafting(path: Path) -> Iterator[Path]:
     """A path to write, which takes the place of `path` if the block ends well."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name[:200]}.{secrets.token_hex(4)}.tmp")
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".oocw2v-{secrets.token_hex(8)}.tmp"
     try:
         if target.is_dir():
             raise StoreError(f"{path} is a folder; name a file to write")
         draft.touch()
         yield draft
         with draft.open("r+b") as file:
-            system.sync(file.fileno())
+            os.fsync(file.fileno())
         draft.replace(target)
-        with contextlib.suppress(StoreError):  # a folder may take files and not be readable
-            disk.sync(target.parent)
     except OSError as error:
-        cause = error.__cause__ if isinstance(error, StoreError) else error
-        if not isinstance(cause, OSError) or str(error).startswith("cannot read"):
-            raise
-        raise StoreError(f"cannot write {path}: {cause.strerror}. Nothing was changed") from error
+        if isinstance(error, Error) and draft.name not in str(error):
+            raise  # it is about something else, such as damage to the model
+        cause = error.__cause__ if isinstance(error, Error) else error
+        reason = getattr(cause, "strerror", None) or error
+        raise StoreError(f"cannot write {path}: {reason}. Nothing was changed") from error
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

@@ -1,165 +1,163 @@
-"""Reading word2vec's text and binary formats, GloVe's text, and fastText's .vec."""
+"""Opening a vector file: which format it is in, and the checks that all formats share."""
 
 import contextlib
-import io
-import itertools
+import os
 import re
-from collections import Counter
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 
-from oocw2v.base.arrays import Floats
-from oocw2v.errors import InputError
-from oocw2v.sources import sniffing
+from oocw2v.errors import InputError, NotFoundError, SettingsError
+from oocw2v.formats import arrays, text
+from oocw2v.formats.binary import Binary
+from oocw2v.formats.output import keys_beside
+from oocw2v.formats.rows import Reader, Row, checked_dim
+from oocw2v.sources import containers, remote, sniffing
 from oocw2v.sources.containers import Member
+from oocw2v.sources.opening import open_unpacked
 from oocw2v.sources.rules import LONGEST_TOKEN
+from oocw2v.store import hdf5
 from oocw2v.store.tables import LARGEST_VALUE
 
-FORMATS = ("txt", "vec", "bin", "glove")
-WIDEST = 16384
-LONGEST_LINE = LONGEST_TOKEN + 40 * WIDEST
-_NUMBER = re.compile(rb"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I)
-_HEADER = re.compile(rb"\s*(\d{1,30})[ \t]+(\d{1,30})[ \t]*(\r\n|\n|\r|$)")
-
-Row = tuple[str, bytes, Floats]  # where it is in the file, its key, its vector
-
-
-def _trailing_numbers(line: bytes) -> int:
-    return len(list(itertools.takewhile(_NUMBER.fullmatch, reversed(line.split()[1:]))))
+FORMATS = ("txt", "vec", "bin", "glove", "npy", "h5", "safetensors", "projector")
+WARNINGS = 5  # of each kind
+_MAGIC = {"npy": rb"\x93NUMPY", "h5": rb"\x89HDF", "safetensors": rb"(?s:.{4})\0{4}\{"}
 
 
 class VectorFile:
-    """Nothing is allocated from what the header claims."""
+    """Rows whose keys are UTF-8, and whose keys and values a model can hold."""
 
-    def __init__(self, member: Member, format: str | None) -> None:
-        self.name, head = member.name, member.head
-        if kind := sniffing.known_kind(head) or "an HTML page" * sniffing.is_html(head):
-            raise InputError(
-                f"{self.name} is {kind}; import reads word2vec text or binary, GloVe text, or .vec"
-            )
-        self._file: IO[bytes] = member.file
-        self._encoding = sniffing.marked_encoding(head)
-        if not _HEADER.match(head):
-            self._encoding = self._encoding or sniffing.wide_encoding(head)
-        if self._encoding:
-            head = head.decode(self._encoding, "ignore").encode()
-        header = _HEADER.match(head) if format != "glove" else None
-        self.promised = int(header[1]) if header else None
-        self._titled = bool(header)  # the first line is no vector
-        self._header_bytes = header.end() if header else 0
-        body = head[self._header_bytes :]
-        lines = [line for line in body.splitlines() if line.strip()][:200]
-        if not lines:
-            promise = f", though its header promises {self.promised:,}" if header else ""
-            raise InputError(f"{self.name} holds 0 vectors{promise}")
-        found = Counter(map(_trailing_numbers, lines[: max(1, len(lines) - (len(head) >> 16))]))
-        self.dim = int(header[2]) if header else found.most_common(1)[0][0]
-        if not 1 <= self.dim <= WIDEST:
-            raise InputError(
-                f"{self.name}, line 1: expected a header `ROWS DIM`, or a key and then 1 to "
-                f"{WIDEST:,} numbers with spaces between them; is it a vector file?"
-            )
-        like_text = _trailing_numbers(lines[0]) >= min(self.dim, 4) or self._encoding
-        self._binary = format == "bin" or bool(
-            header and not format and not like_text and _not_text(body)
-        )
-        if not header:
-            self._check_rows(lines)
-        if self._binary and not header:
-            raise InputError(f"{self.name}, line 1: word2vec binary begins with `ROWS DIM`")
-
-    def _check_rows(self, lines: list[bytes]) -> None:
-        """Tables of other kinds could pass for vectors without a header."""
-        keys, values = zip(*((line.split()[0], line.split()[1:]) for line in lines), strict=True)
-        if all(len(rest) > 1 and rest[0].endswith(b",") for rest in values):
-            raise InputError(f"{self.name}, line 1: values must be separated by spaces, not commas")
-        if len(keys) > 1 and all(_NUMBER.fullmatch(key) and b"." in key for key in keys):
-            raise InputError(f"{self.name}, line 1: each line must begin with its key, not a value")
-        self._titled = (
-            values[0] == [b"%d" % n for n in range(max(3, self.dim))] and b"." in lines[-1]
-        )
+    def __init__(self, name: str, reader: Reader, warn: Callable[[str], None]) -> None:
+        self.name, self.dim, self.promised = name, reader.dim, reader.promised
+        self._reader, self._warn = reader, warn
+        self._warned: dict[str, int] = {}
 
     def rows(self, limit: int | None) -> Iterator[Row]:
-        count = 0
-        for row in itertools.islice(
-            self._binary_rows() if self._binary else self._text_rows(), limit
-        ):
-            if not (np.abs(row[2]) < LARGEST_VALUE).all():
-                raise InputError(f"{self.name}, {row[0]}: a value is NaN, infinite or over 1e15")
-            if len(row[1]) > LONGEST_TOKEN:
-                raise InputError(f"{self.name}, {row[0]}: the key is over {LONGEST_TOKEN:,} bytes")
-            count += 1
-            yield row
-        if self.promised is not None and count not in (self.promised, limit):
-            raise self._miscounted(count)
-
-    def _miscounted(self, count: int) -> InputError:
-        return InputError(
-            f"{self.name}: the header promises {self.promised} rows and the file has {count}. "
-            "Fetch it again or mend line 1; if that line is a vector, pass --format glove"
-        )
-
-    def _binary_rows(self) -> Iterator[Row]:
-        self._file.read(self._header_bytes)
-        size, buffer, at = 4 * self.dim, b"", 0
-        for number in itertools.count(1):
-            if len(buffer) - at < LONGEST_TOKEN + size + 4:
-                buffer, at = buffer[at:] + self._file.read(1 << 20), 0
-            space = buffer.find(b" ", at, at + LONGEST_TOKEN + 4)
-            key = buffer[at:space].lstrip(b"\r\n")
-            if space < 0 and not buffer[at:].strip():
+        """The first `limit` of them."""
+        kept = seen = 0
+        for row in self._reader.rows():
+            seen += 1
+            if not row.key:
+                self._warn_of(row, "the key is empty, so the row is skipped")
+                continue
+            yield self._checked(row)
+            kept += 1
+            if kept == limit:
                 return
-            if space < 0 or space + 1 + size > len(buffer) or re.search(rb"[\0\n]", key):
-                raise InputError(
-                    f"{self.name}, row {number} of the {self.promised} in the header is not whole. "
-                    "The file is cut short, its dim is wrong, or a key has a space"
-                )
-            at = space + 1 + size
-            yield f"row {number}", key or b" ", np.frombuffer(buffer, "<f4", self.dim, space + 1)
+        if self.promised not in (None, seen):
+            raise InputError(
+                f"{self.name}: the header promises {self.promised} rows and the file has {seen}. "
+                "Fetch it again or mend line 1; if that line is a vector, pass --format glove"
+            )
+        if not kept:
+            raise InputError(f"{self.name} holds 0 vectors that have a key")
 
-    def _text_rows(self) -> Iterator[Row]:
-        # Latin-1 keeps the bytes as they are, while any kind of line end is recognised.
-        wide = self._encoding not in (None, "utf-8-sig")
-        encoding = self._encoding if wide else "latin-1"
-        text = io.TextIOWrapper(self._file, encoding, "replace")
-        text.read(3 * (self._encoding == "utf-8-sig"))
-        skip = self._titled
-        for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):
-            if len(line) == LONGEST_LINE:
-                raise InputError(f"{self.name}, line {number}: too long for a row of vectors")
-            if (raw := line.encode("utf-8" if wide else "latin-1")).strip():
-                if not skip:
-                    yield f"line {number}", *self._parse(raw, number)
-                skip = False
+    def _checked(self, row: Row) -> Row:
+        if not (np.abs(row.vector) < LARGEST_VALUE).all():
+            raise InputError(f"{self.name}, {row.where}: a value is NaN, infinite or over 1e15")
+        # word2vec.c cuts long keys inside a character. Escapes keep such keys apart.
+        key = row.key if row.key.isascii() else row.key.decode(errors="backslashreplace").encode()
+        if len(key) > LONGEST_TOKEN:
+            raise InputError(f"{self.name}, {row.where}: the key is over {LONGEST_TOKEN:,} bytes")
+        if key == row.key:
+            return row
+        self._warn_of(row, "the key is not UTF-8", f"; kept as '{key.decode()}'")
+        return row._replace(key=key)
 
-    def _parse(self, line: bytes, number: int) -> tuple[bytes, Floats]:
-        fields = line.rsplit(None, self.dim)
-        if len(fields) == self.dim and line.startswith(b"  "):
-            fields.insert(0, b" ")  # the key is a space
-        key, *values = fields
-        key, words = key.lstrip(b" \t") or key, key.split()
-        joined = sum(bool(re.match(rb"[-+]?\d+\.\d", word)) for word in words[1:]) >= max(
-            2, self.dim
-        )
-        # A key may hold spaces, but not end in something that is written like the values.
-        surplus = (
-            len(words) > 1
-            and _NUMBER.fullmatch(words[-1])
-            and (not words[-1].isdigit() or not re.search(rb"[.,]", b"".join(values)))
-        )
-        if len(values) == self.dim and not surplus and not joined:
-            for spelt in (values, (value.replace(b",", b".") for value in values)):
-                with contextlib.suppress(ValueError), np.errstate(over="ignore"):
-                    return key, np.fromiter(map(float, spelt), np.float32, self.dim)
-        raise InputError(
-            f"{self.name}, line {number}: expected a key and {self.dim} numbers, and found "
-            f"{_trailing_numbers(line)} in {line[:60].decode(errors='replace').strip()!r}. "
-            "Mend or remove the line"
-        )
+    def _warn_of(self, row: Row, problem: str, detail: str = "") -> None:
+        count = self._warned[problem] = self._warned.get(problem, 0) + 1
+        if count <= WARNINGS:
+            more = " (any more are treated likewise)" if count == WARNINGS else ""
+            self._warn(f"{self.name}, {row.where}: {problem}{detail}{more}")
 
 
-def _not_text(body: bytes) -> bool:
-    text = body.decode(errors="replace")
-    return bool(re.search("[\0-\x08\x0e-\x1f\x7f]", text)) or text.count("\ufffd") > len(text) / 10
+@contextlib.contextmanager
+def opened(
+    path: str, format: str | None, memory: int | None, warn: Callable[[str], None]
+) -> Iterator[VectorFile]:
+    """`path` may be a URL, or - for standard input. `memory` is the budget for unpacking."""
+    if format not in (None, *FORMATS):
+        raise SettingsError(f"--format takes {', '.join(FORMATS)}, not {format!r}")
+    with contextlib.ExitStack() as stack:
+
+        def member_at(place: str) -> Member:
+            return stack.enter_context(open_unpacked(place, memory))
+
+        reader: Reader
+        if format == "projector" or os.path.isdir(path):  # noqa: PTH112  this one never raises
+            member = member_at(f"{path}/vectors.tsv")
+            keys = arrays.keys_in(member_at(f"{path}/metadata.tsv"))
+            reader = arrays.from_projector(member, keys)
+        else:
+            member = member_at(path)
+            kind = next((name for name in _MAGIC if re.match(_MAGIC[name], member.head)), None)
+            if format in _MAGIC and kind != format:
+                raise InputError(f"{member.name} is not in the format {format}; leave out --format")
+            if kind == "h5":
+                file = stack.enter_context(containers.seekable(member))
+                found = stack.enter_context(hdf5.exported(member.name, file))
+                dim = checked_dim(member.name, found.dim)
+                reader = arrays.Paired(member.name, dim, found.rows, found.keys, found.blocks)
+            elif kind:
+                read = arrays.from_npy if kind == "npy" else arrays.from_safetensors
+                reader = read(member, arrays.keys_in(_list_of_keys(path, member, member_at)))
+            else:
+                reader = _with_keys_inside(member, format, warn)
+        yield VectorFile(member.name, reader, warn)
+
+
+def _list_of_keys(path: str, array: Member, member_at: Callable[[str], Member]) -> Member:
+    if remote.is_url(path):
+        address, mark, query = path.partition("?")
+        beside = f"{address}.keys.txt{mark}{query}"
+    else:
+        beside = str(keys_beside(Path(path)))
+    try:
+        return member_at(beside)
+    except NotFoundError:
+        raise NotFoundError(
+            f"{array.name} holds no keys; put them in {remote.shown(beside)}, one to a line"
+        ) from None
+
+
+def _with_keys_inside(member: Member, format: str | None, warn: Callable[[str], None]) -> Reader:
+    name, head = member.name, member.head
+    if not format and name.endswith(".glove"):
+        format = "glove"
+    header = None if format == "glove" else text.HEADER.match(head)
+    if header:
+        said_binary = format == "bin" or bool(not format and re.search(r"\.bin(\.\w+)?$", name))
+        if format in (None, "bin") and _is_binary(head, header, said_binary=said_binary):
+            return Binary(name, member.file, header)
+    elif not _begins_with_a_row(head):
+        kind = "an HTML page" if sniffing.is_html(head) else sniffing.known_kind(head)
+        if kind:
+            raise InputError(
+                f"{name} is {kind}; import reads word2vec text or binary, GloVe text, .vec, CSV, "
+                "and whatever export writes"
+            )
+    encoding = None if header else sniffing.marked_encoding(head) or sniffing.wide_encoding(head)
+    reader = text.reader(name, text.lines_in(name, member.file, encoding), format)
+    if format == "bin":
+        warn(f"{name} is text, and is read as that despite --format bin")
+    return reader
+
+
+def _begins_with_a_row(head: bytes) -> bool:
+    """A first key may be what some other kind of file begins with, such as `GIF89a`."""
+    return bool(re.match(rb"[^\s\0]+( [-+.e\d]+)+(\r?\n|[ -]?$)", head))
+
+
+def _is_binary(head: bytes, header: re.Match[bytes], *, said_binary: bool) -> bool:
+    """Text that is read as binary gives wrong rows without a fault, so its look comes first."""
+    body, dim = head[header.end() :], int(header[2])
+    lines = [line for line in body.splitlines() if line.strip()]
+    if len(head) == containers.HEAD and len(lines) > 1:
+        lines.pop()  # it is cut
+    like_text = [text.trailing_numbers(line.rstrip(b"+-.e ")) >= min(dim, 4) for line in lines[:20]]
+    if all(like_text) or (like_text[0] and dim >= 4):  # four numbers never come about by chance
+        return False
+    decoded = body.decode(errors="replace")
+    has_controls = re.search("[\0-\x08\x0e-\x1f\x7f]", decoded)
+    return said_binary or bool(has_controls) or decoded.count("\ufffd") > len(decoded) / 10

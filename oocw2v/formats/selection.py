@@ -40,7 +40,7 @@ class Selection:
     def key_batches(self) -> Iterator[list[str]]:
         vocabulary, left = self.model.vocabulary, self.count
         if self.chosen is not None:
-            for start, end in spans(self.count, 4096):
+            for start, end in spans(self.count, 256):
                 yield [vocabulary.key(row) for row in self.chosen[start:end].tolist()]
             return
         for keys in vocabulary.batches():

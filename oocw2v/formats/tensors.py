@@ -8,13 +8,14 @@ from typing import IO
 
 from oocw2v.base.disk import batches, writing
 from oocw2v.errors import SettingsError
-from oocw2v.formats.output import created, drafting
+from oocw2v.formats.output import created, drafting, keys_beside
 from oocw2v.formats.selection import Selection
-from oocw2v.formats.word2vec import decimals, spelt
+from oocw2v.formats.word2vec import decimals, opening_mark, spelt
 from oocw2v.store import hdf5
 from oocw2v.store.files import npy_header
 
-LINE_BREAKS = "\t\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
+LINE_BREAKS = "\0\t\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
+PROJECTOR_FILES = ("projector_config.pbtxt", "metadata.tsv", "vectors.tsv")
 PROJECTOR_CONFIG = b"""embeddings {
   tensor_name: "vectors"
   tensor_path: "vectors.tsv"
@@ -23,7 +24,15 @@ PROJECTOR_CONFIG = b"""embeddings {
 """
 
 
+def companions(format: str, path: Path) -> list[Path]:
+    """The files that an export to `path` writes, apart from `path` itself."""
+    if format == "projector":
+        return [path / name for name in PROJECTOR_FILES]
+    return [keys_beside(path)] if format in ("npy", "safetensors") else []
+
+
 def _write_keys(file: IO[bytes], selection: Selection, escape: bool) -> None:
+    file.write(opening_mark(selection))
     for keys in selection.key_batches():
         file.write("".join(f"{key}\n" for key in spelt(keys, LINE_BREAKS, escape)).encode())
 
@@ -35,7 +44,7 @@ def _needs_a_name(path: Path) -> None:
 
 def _write_array(path: Path, header: bytes, selection: Selection, escape: bool) -> None:
     _needs_a_name(path)
-    with created(Path(f"{path}.keys.txt")) as keys, created(path) as file:
+    with created(keys_beside(path)) as keys, created(path) as file:
         _write_keys(keys, selection, escape)
         keys.flush()  # a full disk must show before either file takes its place
         file.write(header)
@@ -72,8 +81,7 @@ def write_projector(folder: Path, selection: Selection, escape: bool) -> None:
         folder.mkdir(exist_ok=True)
     with contextlib.ExitStack() as stack:
         config, keys, values = (
-            stack.enter_context(created(folder / name))
-            for name in ("projector_config.pbtxt", "metadata.tsv", "vectors.tsv")
+            stack.enter_context(created(folder / name)) for name in PROJECTOR_FILES
         )
         config.write(PROJECTOR_CONFIG)
         _write_keys(keys, selection, escape)

@@ -1,5 +1,6 @@
 """Writing word2vec's text and binary formats, and GloVe's, which lacks the header."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,19 +10,28 @@ from oocw2v.base.arrays import Array
 from oocw2v.errors import InputError
 from oocw2v.formats.output import created
 from oocw2v.formats.selection import Selection
+from oocw2v.sources.rules import LONGEST_TOKEN
 
-SPACES = " \t\n\r\v\f"
+SPACES = "\0 \t\n\r\v\f"
 
 
 def spelt(keys: list[str], forbidden: str, escape: bool) -> list[str]:
     """Keys for a format in which these characters separate things."""
     if escape:
-        return [re.sub(f"[%{forbidden}]", lambda found: quote(found[0]), key) for key in keys]
+        escaped = [re.sub(f"[%{forbidden}]", lambda found: quote(found[0]), key) for key in keys]
+        for key in escaped:
+            if len(key.encode()) > LONGEST_TOKEN:
+                raise InputError(
+                    f"escaped, the key {key[:40]!r} is over the {LONGEST_TOKEN:,} bytes that a key "
+                    "may have; export to .h5, and do not escape"
+                )
+        return escaped
     if re.search(f"[{forbidden}]", "".join(keys)):
         key = next(key for key in keys if re.search(f"[{forbidden}]", key))
+        other_way = "" if "\0" in key else ", or export to .h5"
         raise InputError(
-            f"the key {key!r} holds a character that would corrupt this format. Pass --escape "
-            "to write a space as %20 and so on, or export to .h5"
+            f"the key {key[:80]!r} holds a character that would corrupt this format. Pass --escape "
+            f"to write a space as %20 and so on{other_way}"
         )
     return keys
 
@@ -32,12 +42,23 @@ def decimals(vectors: Array, separator: str) -> Iterator[str]:
     return (template % tuple(row.tolist()) for row in vectors)
 
 
+def opening_mark(selection: Selection) -> bytes:
+    """A reader drops a file's byte order mark, so a first key that begins with one needs two."""
+    first_keys = next(selection.key_batches(), [""])
+    return codecs.BOM_UTF8 if first_keys[0].startswith("\ufeff") else b""
+
+
 def write_text(path: Path, selection: Selection, escape: bool, *, header: bool = True) -> None:
     with created(path) as file:
         if header:
             file.write(f"{selection.count} {selection.dim}\n".encode())
-        for keys, vectors in selection.batches():
-            rows = zip(spelt(keys, SPACES, escape), decimals(vectors, " "), strict=True)
+        else:
+            file.write(opening_mark(selection))
+        for number, (keys, vectors) in enumerate(selection.batches()):
+            lines = list(decimals(vectors, " "))
+            if not header and not number and re.fullmatch(r"[\d ]+", lines[0]):
+                lines[0] += ".0"  # whole numbers on the first line could pass for a header
+            rows = zip(spelt(keys, SPACES, escape), lines, strict=True)
             file.write("".join(f"{key} {values}\n" for key, values in rows).encode())
 
 

@@ -60,7 +60,10 @@ def difference(now: Snapshot, before: Snapshot, top: int) -> dict[str, Any]:
 
 
 def neighbours(model: Snapshot, rows: Array) -> list[list[str]]:
-    found = Searcher(model, 0).nearest(
-        model.vectors.gather(rows), NEIGHBOURS, rows[:, None].tolist()
-    )
-    return [[model.vocabulary.key(row) for row, _ in best] for best in found]
+    """The few keys nearest to each of the rows."""
+    searcher, keys = Searcher(model, 0), []
+    for start, end in spans(len(rows), min(4096, (1 << 20) // model.vectors.width)):
+        some = rows[start:end]
+        found = searcher.nearest(model.vectors.gather(some), NEIGHBOURS, some[:, None].tolist())
+        keys += [[model.vocabulary.key(row) for row, _ in best] for best in found]
+    return keys

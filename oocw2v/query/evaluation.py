@@ -1,96 +1,76 @@
 """Word-similarity and analogy sets, scored as gensim scores them."""
 
-import contextlib
-import csv
 import itertools
-import math
-from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from oocw2v.base.arrays import Array, unit
+from oocw2v.base.arrays import Array, Floats, spans, unit
+from oocw2v.base.progress import Progress
 from oocw2v.errors import InputError
+from oocw2v.query.questions import Questions, TooLarge, fold
 from oocw2v.query.search import Searcher
-from oocw2v.sources import decoding
-from oocw2v.sources.rules import spell
+from oocw2v.sources import finding
+from oocw2v.sources.notes import Notes
 from oocw2v.store.snapshot import Snapshot
 
 LIMIT = 300_000  # rows that count as known
+FLOATS_AT_ONCE = 1 << 19
+QUESTIONS_AT_ONCE = 8192
 
 
-def _fold(word: str) -> str:
-    return word.upper() if word.isascii() else spell(word, "words").upper()
+def evaluate(searcher: Searcher, path: str, limit: int) -> dict[str, Any]:
+    """A file's scores. For a folder or a pattern, `results` lists those of each set in it."""
+    results, refusals = [], []
+    for found in finding.find([path], Notes()):
+        try:
+            questions = Questions(found.path, 2 * searcher.spare_bytes)
+        except InputError as error:
+            if found.named or isinstance(error, TooLarge):
+                raise
+            refusals.append(str(error))  # such as a README
+            continue
+        results.append(_scores(searcher, questions, limit))
+        if found.named:
+            return results[0]
+    if not results:
+        example = f" ({refusals[0]})" if refusals else ""
+        raise InputError(f"{path} holds no similarity or analogy set{example}")
+    for refusal in refusals:
+        Progress().warn(f"skipped: {refusal}")
+    return {"results": results}
 
 
-Lines = list[tuple[int, list[str]]]  # each line's number and cells
-
-
-def _table(path: str) -> Lines:
-    lines = [
-        (n, line) for n, line in decoding.short_lines(path) if line.strip(" ,;\t")[:1] not in "#"
-    ]
-    many = (
-        each for each in "\t;," if 2 * sum(line.count(each) >= 2 for _, line in lines) >= len(lines)
-    )
-    separator = next(many, None)
-    try:
-        split = [
-            (n, next(csv.reader([line], delimiter=separator)) if separator else line.split())
-            for n, line in lines
-        ]
-    except csv.Error as error:
-        raise InputError(f"{path} is no similarity or analogy set ({error})") from None
-    return [(number, [cell.strip() for cell in cells]) for number, cells in split]
-
-
-def _number(cells: list[str], column: int) -> float | None:
-    with contextlib.suppress(ValueError, IndexError):
-        if math.isfinite(value := float(cells[column].replace(",", "."))):
-            return value
-    return None
-
-
-def _columns(lines: Lines) -> tuple[int, int, int] | None:
-    """Of the two words and the rating, if the lines have such."""
-    width = Counter(len(cells) for _, cells in lines).most_common(1)[0][0] if lines else 0
-    numbers = [
-        c
-        for c in range(width)
-        if 2 * sum(_number(cells, c) is not None for _, cells in lines) >= len(lines)
-    ]
-    words = [column for column in range(width) if column not in numbers]
-    if len(words) < 2:
-        return (0, 1, 2) if width == 3 and 2 in numbers else None  # the keys are IDs
-    return (
-        (words[0], words[1], next((c for c in numbers if c > words[1]), numbers[-1]))
-        if numbers
-        else None
-    )
-
-
-def _rows_of(model: Snapshot, words: Iterable[str], limit: int) -> dict[str, list[int]]:
-    """The rows of each word that has any, in whatever case."""
-    wanted, found = set(words), dict[str, list[int]]()
-    keys = itertools.chain.from_iterable(model.vocabulary.batches())
-    for row, word in enumerate(map(_fold, itertools.islice(keys, limit))):
-        if word in wanted:
-            found.setdefault(word, []).append(row)
-    return found
-
-
-def evaluate(model: Snapshot, searcher: Searcher, path: str, limit: int) -> dict[str, Any]:
-    lines = _table(path)
-    if not any(cells[0][:1] == ":" for _, cells in lines) and (columns := _columns(lines)):
-        known, total, scores = _similarities(model, path, lines, columns, limit)
+def _scores(searcher: Searcher, questions: Questions, limit: int) -> dict[str, Any]:
+    rows = _rows_of(searcher.model, questions.words, limit)
+    has_row = np.array([bool(each) for each in rows])
+    known = np.flatnonzero(has_row[questions.asked].all(axis=1))
+    if questions.ratings:
+        scores = _similarities(searcher.model, questions, known, rows)
     else:
-        known, total, scores = _analogies(model, searcher, path, lines, limit)
-    if not total:
-        raise InputError(
-            f"{path} holds no questions: lines of two words and a rating, or four words"
-        )
-    return {"file": path, **scores, "known": known, "total": total, "coverage": known / total}
+        scores = _analogies(searcher, questions, known, rows, limit)
+    total = len(questions.asked)
+    coverage = {"known": len(known), "total": total, "coverage": len(known) / total}
+    return {"file": questions.path, **scores, **coverage}
+
+
+def _rows_of(model: Snapshot, words: dict[str, int], limit: int) -> list[list[int]]:
+    """For each word, the rows that spell it in any case."""
+    rows: list[list[int]] = [[] for _ in words]
+    keys = itertools.chain.from_iterable(model.vocabulary.batches())
+    for row, word in enumerate(map(fold, itertools.islice(keys, limit))):
+        if word in words:
+            rows[words[word]].append(row)
+    return rows
+
+
+def _step(model: Snapshot) -> int:
+    return min(QUESTIONS_AT_ONCE, FLOATS_AT_ONCE // model.vectors.width)
+
+
+def _vectors(model: Snapshot, words: Array, rows: list[list[int]]) -> Floats:
+    """The unit vector of each word's commonest spelling."""
+    return unit(model.vectors.gather(np.array([rows[word][0] for word in words.tolist()])))
 
 
 def _ranks(values: Array) -> Array:
@@ -100,57 +80,49 @@ def _ranks(values: Array) -> Array:
 
 
 def _correlation(first: Array, second: Array) -> float | None:
-    varied = len(first) > 1 and np.ptp(first) and np.ptp(second)
-    return float(np.corrcoef(first, second)[0, 1]) if varied else None
+    if len(first) < 2 or first.min() == first.max() or second.min() == second.max():
+        return None
+    scaled = [values / np.abs(values).max() for values in (first, second)]  # or squares overflow
+    return float(np.corrcoef(*scaled)[0, 1])
 
 
 def _similarities(
-    model: Snapshot, path: str, lines: Lines, columns: tuple[int, int, int], limit: int
-) -> tuple[int, int, dict[str, Any]]:
-    pairs = []
-    for number, cells in lines:
-        if len(cells) > max(columns) and (rating := _number(cells, columns[2])) is not None:
-            pairs.append((_fold(cells[columns[0]]), _fold(cells[columns[1]]), rating))
-        elif pairs:  # titles and a header may come first
-            raise InputError(f"{path}, line {number}: expected two words and a rating; mend it")
-    rows = _rows_of(model, (word for pair in pairs for word in pair[:2]), limit)
-    known = [(rows[a][0], rows[b][0], rating) for a, b, rating in pairs if a in rows and b in rows]
-    left, right, ratings = np.array(known).reshape(-1, 3).T
-    first, second = (unit(model.vectors.gather(side.astype(np.int64))) for side in (left, right))
-    cosines = np.einsum("ij,ij->i", first, second)
-    spearman, pearson = (
-        _correlation(_ranks(cosines), _ranks(ratings)),
-        _correlation(cosines, ratings),
-    )
-    return len(known), len(pairs), {"kind": "similarity", "spearman": spearman, "pearson": pearson}
+    model: Snapshot, questions: Questions, known: Array, rows: list[list[int]]
+) -> dict[str, Any]:
+    cosines = np.empty(len(known))
+    for start, end in spans(len(known), _step(model)):
+        pairs = questions.asked[known[start:end]]
+        first, second = (_vectors(model, words, rows) for words in pairs.T)
+        cosines[start:end] = np.einsum("ij,ij->i", first, second)
+    ratings = np.array(questions.ratings)[known]
+    return {
+        "kind": "similarity",
+        "spearman": _correlation(_ranks(cosines), _ranks(ratings)),
+        "pearson": _correlation(cosines, ratings),
+    }
 
 
 def _analogies(
-    model: Snapshot, searcher: Searcher, path: str, lines: Lines, limit: int
-) -> tuple[int, int, dict[str, Any]]:
-    questions, section = [], ""
-    for number, cells in lines:
-        if (words := [*filter(None, cells)])[:1] and words[0][0] == ":":
-            section = " ".join(words)[1:].strip()
-        elif len(words) == 4:
-            questions.append((section, [*map(_fold, words)]))
-        else:
-            raise InputError(
-                f"{path}, line {number}: expected four words, or in a similarity set, two words "
-                "and a rating"
-            )
-    rows = _rows_of(model, (word for _, words in questions for word in words), limit)
-    known = [(section, words) for section, words in questions if rows.keys() >= set(words)]
-    sections: dict[str, list[bool]] = {}
-    for start in range(0, len(known), step := max(1, (1 << 20) // model.vectors.width)):
-        asked = [[rows[word] for word in words] for _, words in known[start : start + step]]
-        a, b, c = (unit(model.vectors.gather(np.array([q[i][0] for q in asked]))) for i in range(3))
-        found = searcher.nearest(b - a + c, 1, [q[0] + q[1] + q[2] for q in asked], limit)
-        for (section, _), question, best in zip(known[start:], asked, found, strict=False):
-            sections.setdefault(section, []).append(bool(best) and best[0][0] in question[3])
-    scores = {
+    searcher: Searcher, questions: Questions, known: Array, rows: list[list[int]], limit: int
+) -> dict[str, Any]:
+    """A is to B as C is to D: the key nearest to B - A + C, those three apart, should be D."""
+    model, right = searcher.model, []
+    for start, end in spans(len(known), _step(model)):
+        asked = questions.asked[known[start:end]]
+        a, b, c = (_vectors(model, words, rows) for words in asked.T[:3])
+        given = [[row for word in words for row in rows[word]] for words in asked[:, :3].tolist()]
+        found = searcher.nearest(b - a + c, 1, given, limit)
+        for answer, best in zip(asked[:, 3].tolist(), found, strict=True):
+            right.append(any(row in rows[answer] for row, _ in best))
+    section, count = np.array(questions.in_section)[known], len(questions.sections)
+    tried = np.bincount(section, minlength=count).tolist()
+    solved = np.bincount(section[np.array(right, bool)], minlength=count).tolist()
+    return {
         "kind": "analogy",
-        "accuracy": sum(map(sum, sections.values())) / len(known) if known else None,
-        "sections": {name: sum(right) / len(right) for name, right in sections.items()},
+        "accuracy": sum(right) / len(right) if right else None,
+        "sections": {
+            name: solved[number] / tried[number]
+            for name, number in questions.sections.items()
+            if tried[number]
+        },
     }
-    return len(known), len(questions), scores

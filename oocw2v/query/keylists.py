@@ -1,21 +1,58 @@
 """Files that list keys."""
 
+import contextlib
 import csv
+import re
 from collections.abc import Iterator
 
 from oocw2v.errors import InputError
 from oocw2v.query import lookup
 from oocw2v.sources import decoding
+from oocw2v.sources.rules import LONGEST_TOKEN
 from oocw2v.store.snapshot import Snapshot
 
+BYTES_PER_KEY = 100  # what a caller's list of the missing keys takes for each, beside its text
+_ESCAPES = {"\\t": "\t", "\\n": "\n", "\\r": "\r"}  # as `vocab` and `similar` print them
 
-def keys_in(path: str, model: Snapshot) -> Iterator[str]:
-    """Each line as it is; or if that is no key, its first cell, as in the output of `vocab`."""
-    found = False
-    for _, line in decoding.short_lines(path):
-        cell = next(csv.reader([line.strip().split("\t")[0]]), [""])[0].strip()
-        known = [key for key in (line, cell) if lookup.find(model, key) >= 0]
-        found = found or bool(known)
-        yield known[0] if known else line
+
+def keys_in(path: str, model: Snapshot, spare_bytes: int) -> Iterator[str]:
+    """A key for each line: the model's, if the line names one, or else the line itself.
+
+    Lines that name none may take up `spare_bytes`, since callers report them.
+    """
+    found = indexed = False
+    for number, line in decoding.short_lines(path):
+        if number == 1 and re.fullmatch(r",\w+(,.*)?", line) and lookup.find(model, line) < 0:
+            indexed = True  # the header that pandas writes above a column of row numbers
+            continue
+        if indexed:
+            line = line.partition(",")[2]
+        known = (key for key in _readings(line) if lookup.find(model, key) >= 0)
+        key = next(known, None)
+        if key is not None:
+            found = True
+            yield key
+        elif line.strip(" \t,;"):  # a spreadsheet's empty row is no key
+            spare_bytes -= BYTES_PER_KEY + 4 * len(line)
+            if spare_bytes < 0:
+                raise InputError(
+                    f"{path}, line {number}: too many lines are not keys of the model to list "
+                    "them all. Check that it is a list of keys, or raise --memory"
+                )
+            yield line.strip()
     if not found:
         raise InputError(f"no line of {path} is a key of the model; give one key to a line")
+
+
+def _readings(line: str) -> Iterator[str]:
+    """The line as it is; then its first cell, as in a table or the output of `vocab`."""
+    if len(line) > 4 * LONGEST_TOKEN:
+        line = line[: 4 * LONGEST_TOKEN]  # still too long to be a key, but its first cell may be
+    yield line
+    printed = line.partition("\t")[0]
+    yield printed
+    yield re.sub(r"\\[tnr]", lambda found: _ESCAPES[found[0]], printed)
+    yield line.strip()
+    for separator in "\t,;":
+        with contextlib.suppress(csv.Error, IndexError):
+            yield next(csv.reader([line.strip()], delimiter=separator))[0].strip()

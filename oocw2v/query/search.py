@@ -1,8 +1,9 @@
 """Exact nearest neighbours by cosine, in one scan for any number of queries."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.tables import SHARD_BYTES
 
 SCORES_AT_ONCE = 1 << 20
+ROWS_AT_ONCE = 1 << 18
+BYTES_PER_RESULT = 128  # with the copies that merging makes
 MOST_IN_PORTIONS = 10_000  # neighbours; each portion of a threaded search keeps its own
 UNTHREADED_FLOATS = 1 << 16  # BLAS leaves a product this small to the thread that calls it
 
@@ -22,6 +25,17 @@ def _dots(queries: Floats, rows: Floats) -> Floats:
     step = max(1, UNTHREADED_FLOATS // rows.shape[1])
     even, rest = np.split(rows, [len(rows) - len(rows) % step])
     return np.append(even.reshape(-1, step, rows.shape[1]) @ queries[0], rest @ queries[0])[None]
+
+
+def _pairs(excluded: Sequence[Sequence[int]]) -> Array:
+    pairs = [(query, row) for query, rows in enumerate(excluded) for row in rows]
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def _strike_earlier_pages(scores: Floats, first_row: int, last_score: float, last_row: int) -> None:
+    scores[scores > last_score] = -np.inf
+    up_to_last = scores[: max(0, last_row + 1 - first_row)]
+    up_to_last[up_to_last == last_score] = -np.inf
 
 
 class _Best:
@@ -44,6 +58,12 @@ class _Best:
             self.rows[at] = np.concatenate([self.rows[at], first_row + found])[order]
             self.scores[at] = merged[order]
 
+    def found(self, query: int) -> Iterator[tuple[int, float]]:
+        for start, end in spans(self.rows.shape[1], 4096):
+            rows = self.rows[query, start:end]
+            cosines = self.scores[query, start:end].clip(-1, 1)
+            yield from zip(rows[rows >= 0].tolist(), cosines[rows >= 0].tolist(), strict=True)
+
     def joined(self, later: "_Best") -> "_Best":
         scores, rows = np.hstack([self.scores, later.scores]), np.hstack([self.rows, later.rows])
         order = np.argsort(-scores, axis=1, kind="stable")[:, : self.scores.shape[1]]
@@ -52,10 +72,19 @@ class _Best:
         return self
 
 
+class _Asked(NamedTuple):
+    queries: Floats  # of length 1
+    wanted: int
+    banned: Array  # pairs of a query and a row that is no answer to it
+    after: tuple[float, int] | None = None  # the score and the row that an earlier page ended on
+
+
 class Searcher:
+    """Searches one generation. Threads may share it."""
+
     def __init__(self, model: Snapshot, spare_bytes: int) -> None:
-        """`spare_bytes` may go to keeping norms between searches, and as much to more threads."""
-        self.model, self._table = model, model.vectors
+        """`spare_bytes` may go to each of: norms kept between searches, more threads, results."""
+        self.model, self._table, self.spare_bytes = model, model.vectors, spare_bytes
         self._remembered_rows = spare_bytes // 4
         self._inverse_norms: dict[int, Floats] = {}
         self._threads = min(system.usable_cpus(), 1 + spare_bytes // SHARD_BYTES)
@@ -74,41 +103,51 @@ class Searcher:
         count = min(count, len(self._table))
         if not count or not len(queries):
             return [[] for _ in queries]
-        rows, step = min(len(self._table), limit or 2**63), self._table.shard_rows
-        banned = np.array([(i, row) for i, rows in enumerate(excluded) for row in rows], np.int64)
-        search = functools.partial(self._search, unit(queries), count, banned.reshape(-1, 2))
-        # For one query the time goes to mapping and reading shards, which BLAS's threads wait for.
-        if len(queries) == 1 and rows > step and count <= MOST_IN_PORTIONS:
-            with ThreadPoolExecutor(self._threads, "oocw2v-search") as pool:
-                portions = spans(rows, step * (1 + rows // (8 * self._threads * step)))
-                best = functools.reduce(_Best.joined, pool.map(search, portions))
-        else:
-            best = search((0, rows))
+        best = self._best(_Asked(unit(queries), count, _pairs(excluded)), limit)
         best.rows[~queries.any(axis=1)] = -1
-        cosines = np.clip(best.scores, -1, 1).tolist()
-        return [
-            [(row, cosine) for row, cosine in zip(*found, strict=True) if row >= 0]
-            for found in zip(best.rows.tolist(), cosines, strict=True)
-        ]
+        return [list(best.found(query)) for query in range(len(queries))]
 
-    def _search(self, queries: Floats, count: int, banned: Array, span: tuple[int, int]) -> _Best:
-        """`span` is of rows, from the first of a shard; `banned` lists (query, row)."""
-        best, together, step = (
-            _Best(len(queries), count),
-            min(len(queries), 256),
-            self._table.shard_rows,
-        )
-        banned_queries, banned_rows = banned.T
-        for first in range(*span, step):
-            shard = self._table.mapped(first // step)[: span[1] - first]
+    def ranked(
+        self, query: Floats, count: int, excluded: Sequence[int]
+    ) -> Iterator[tuple[int, float]]:
+        """As `nearest` for one query, with a further scan for each page that fills the memory."""
+        left = min(count, len(self._table))
+        page = max(1, self.spare_bytes // BYTES_PER_RESULT)
+        asked = _Asked(unit(query[None]), 0, _pairs([excluded]))
+        while left:
+            best = self._best(asked._replace(wanted=min(left, page)), None)
+            yield from best.found(0)
+            left -= min(left, page)
+            asked = asked._replace(after=(best.scores[0, -1], best.rows[0, -1]))
+
+    def _best(self, asked: _Asked, limit: int | None) -> _Best:
+        rows, step = min(len(self._table), limit or 2**63), self._table.shard_rows
+        if len(asked.queries) > 1 or rows <= step or asked.wanted > MOST_IN_PORTIONS:
+            return self._search(asked, (0, rows))
+        # For one query the time goes to mapping and reading shards, which BLAS's threads wait for.
+        with ThreadPoolExecutor(self._threads, "oocw2v-search") as pool:
+            portions = spans(rows, step * (1 + rows // (8 * self._threads * step)))
+            found = pool.map(functools.partial(self._search, asked), portions)
+            return functools.reduce(_Best.joined, found)
+
+    def _search(self, asked: _Asked, span: tuple[int, int]) -> _Best:
+        """`span` is of rows, from the first of a shard."""
+        queries, (first_row, end_row) = asked.queries, span
+        best = _Best(len(queries), asked.wanted)
+        together, step = min(len(queries), 256), self._table.shard_rows
+        banned_queries, banned_rows = asked.banned.T
+        for first in range(first_row, end_row, step):
+            shard = self._table.mapped(first // step)[: end_row - first]
             scale = self._scale(first, shard)
-            for start, end in spans(len(shard), SCORES_AT_ONCE // together):
+            for start, end in spans(len(shard), min(SCORES_AT_ONCE // together, ROWS_AT_ONCE)):
                 here = (first + start <= banned_rows) & (banned_rows < first + end)
                 for low, high in spans(len(queries), together):
                     scores = _dots(queries[low:high], shard[start:end])
                     scores *= scale[start:end]
                     ours = here & (low <= banned_queries) & (banned_queries < high)
                     scores[banned_queries[ours] - low, banned_rows[ours] - first - start] = -np.inf
+                    if asked.after:
+                        _strike_earlier_pages(scores[0], first + start, *asked.after)
                     best.offer(low, first + start, scores)
         return best
 

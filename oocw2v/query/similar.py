@@ -35,12 +35,13 @@ def query(model: Snapshot, positive: Any, negative: Any, *, skip: bool = False) 
             continue
         else:
             rows.append(lookup.row_of(model, term))
-            vector = unit(model.vectors.gather(np.array(rows[-1:])).astype(np.float64))[0]
+            vector = unit(model.vectors.gather(np.array(rows[-1:])))[0]
         total += sign * vector
         lengths += float(np.abs(vector).max())  # a norm that neither overflows nor vanishes
     length = np.abs(total).max()
     if length > ROUNDING * lengths:
-        return Query((total / length).astype(np.float32), rows)
+        _, exponent = np.frexp(length)  # scaling by a power of two changes no digit
+        return Query(np.ldexp(total, -exponent).astype(np.float32), rows)
     if skip:
         return Query(np.zeros(len(total), np.float32), rows)
     raise InputError(_why_zero([term for term, _ in terms], cancelled=lengths > 0))
@@ -70,7 +71,7 @@ def _why_zero(terms: list[Term], *, cancelled: bool) -> str:
 
 def nearest(searcher: Searcher, asked: Query, count: int) -> Iterator[tuple[str, float]]:
     """(key, cosine), best first."""
-    for row, cosine in searcher.nearest(asked.vector[None], count, [asked.rows])[0]:
+    for row, cosine in searcher.ranked(asked.vector, count, asked.rows):
         yield searcher.model.vocabulary.key(row), cosine
 
 

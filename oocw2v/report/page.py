@@ -1,6 +1,7 @@
 """The sections of the report."""
 
 import contextlib
+import mimetypes
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, unit
 from oocw2v.errors import InputError, NotFoundError
-from oocw2v.formats.output import created, refuse_inside
+from oocw2v.formats.guarding import refuse_precious
+from oocw2v.formats.output import created
 from oocw2v.query import drift
 from oocw2v.report import charts
 from oocw2v.report.charts import text
@@ -143,10 +145,14 @@ SECTIONS = {
 
 
 def write_report(model: Snapshot, path: Path) -> None:
-    refuse_inside(model.store.root, path)
+    refuse_precious(model, path)
+    kind, packing = mimetypes.guess_type(f"report{path.suffix}", strict=False)
+    if packing or (kind and "html" not in kind):
+        raise InputError(f"a report is a web page, which {path} is not; name a .html file to write")
     if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path} exists and is not a web page; name a .html file to write")
-    name, sections = text(model.store.root.name), ((t, make(model)) for t, make in SECTIONS.items())
+    name = text(model.store.root.name)
+    sections = [(title, make(model)) for title, make in SECTIONS.items()]
     page = f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">

@@ -4,16 +4,22 @@ The library lays a file out and says where each array lies; the bytes then move 
 reads and writes. HDF5 has no journal and can crash on a failed write, so it never sees one.
 """
 
+import contextlib
 import io
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
 
+from oocw2v.base.arrays import Array, spans
 from oocw2v.base.disk import DiskArray, Readable, batches, write_at
+from oocw2v.errors import Error, InputError
 from oocw2v.store.files import StoredFile
+
+_LARGEST_CHUNK = 16 << 20  # HDF5 unpacks a chunk whole
 
 
 class _Sketch(io.RawIOBase):
@@ -110,3 +116,56 @@ def read(stored: StoredFile) -> dict[str, DiskArray]:
     with h5py.File(stored.stream(), "r") as file:
         file.visititems(note)
     return arrays
+
+
+class Exported(NamedTuple):
+    """The datasets `keys` and `vectors` of a user's file, to be read once through."""
+
+    rows: int
+    dim: int
+    keys: Iterator[bytes]
+    blocks: Iterator[Array]
+
+
+@contextlib.contextmanager
+def exported(name: str, raw: IO[bytes]) -> Iterator[Exported]:
+    """Open a file such as `export` writes."""
+
+    def parts(dataset: Any, step: int) -> Iterator[Array]:
+        with _naming_damage(name):
+            for start, end in spans(len(dataset), step):
+                yield dataset[start:end]
+
+    with contextlib.ExitStack() as stack:
+        with _naming_damage(name):
+            file = stack.enter_context(h5py.File(raw, "r"))
+            keys, vectors = file.get("keys"), file.get("vectors")
+            if not (_holds(keys, 1, "OS") and _holds(vectors, 2, "fiu")):
+                raise InputError(
+                    f"{name} must hold the datasets `keys`, a list of strings, and `vectors`, a "
+                    f"matrix of numbers, in chunks of at most {_LARGEST_CHUNK >> 20} MiB"
+                )
+            rows, dim = vectors.shape
+        each_key = (bytes(key) for part in parts(keys, 256) for key in part)
+        yield Exported(rows, dim, each_key, parts(vectors, (1 << 18) // max(1, dim)))
+
+
+def _holds(dataset: Any, dimensions: int, kinds: str) -> bool:
+    """Values that lie in other files are none of this one's."""
+    if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:
+        return False
+    if dataset.dtype.kind == "O" and not h5py.check_string_dtype(dataset.dtype):
+        return False
+    chunk = math.prod(dataset.chunks or (256,)) * dataset.dtype.itemsize
+    return dataset.ndim == dimensions and dataset.dtype.kind in kinds and chunk <= _LARGEST_CHUNK
+
+
+@contextlib.contextmanager
+def _naming_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except (OSError, RuntimeError, LookupError, ValueError, TypeError, OverflowError) as error:
+        reason = " ".join(str(error).split())
+        raise InputError(f"{name} is cut short or damaged ({reason}); copy it again") from None
