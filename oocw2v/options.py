@@ -46,6 +46,7 @@ class Option:
     # What an update that is not given this setting uses: the first training's value, which is
     # "fixed" if no other is allowed; or, if it was about that corpus alone, the default.
     update: Literal["inherits", "fixed", "forgets"] = "inherits"
+    is_stored: bool = True  # False for what a finished model has no use for
     is_flag: bool = True  # False for what only Python takes
 
 
@@ -59,6 +60,16 @@ class Reading(TypedDict, total=False):
             choice(*TOKENIZERS, for_function=CUSTOM),
             "words",
             update="fixed",
+        ),
+    ]
+    format: Annotated[
+        str | None,
+        Option(
+            "How to read the files; baskets is CSV with a key in each cell.",
+            choice("text", "csv", "jsonl", "baskets"),
+            otherwise="detected",
+            update="forgets",
+            is_stored=False,
         ),
     ]
     field: Annotated[
@@ -81,7 +92,8 @@ class Reading(TypedDict, total=False):
         ),
     ]
     stratify: Annotated[
-        bool | None, Option("Give each file exactly its share of that sample.", SWITCH, False)
+        bool | None,
+        Option("Give each file exactly its share of that sample.", SWITCH, False, update="forgets"),
     ]
     seed: Annotated[int | None, Option("The seed of every random draw.", whole(), 1)]
 
@@ -302,12 +314,15 @@ class _Values:
         return type(self)(**vars(self) | values)
 
     def _given(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        names = [name for name in self.DEFAULTS if options.get(name) is not None]
+        names = [
+            name for name in OPTIONS if name in self.DEFAULTS and options.get(name) is not None
+        ]
         return {name: checked(name, options[name]) for name in names}
 
 
 class Settings(_Values):
-    DEFAULTS = _defaults(SettingOptions)
+    # An inherited field was named for other data, so it is used only where a table has it.
+    DEFAULTS = _defaults(SettingOptions) | {"field_is_inherited": False}
 
     @classmethod
     def checked_from(cls, stored: Mapping[str, Any]) -> "Settings":
@@ -323,6 +338,8 @@ class Settings(_Values):
         """These settings, with each one that `options` gives."""
         given = self._given(options)
         settings = self.replace(**given)
+        if "field" in given:
+            settings = settings.replace(field_is_inherited=False)
         if settings.min_lr <= settings.lr:
             return settings
         if "min_lr" in given:
@@ -331,8 +348,9 @@ class Settings(_Values):
 
     def for_new_data(self) -> "Settings":
         """Without the choices that were about the first corpus alone."""
-        forgotten = [name for name in self.DEFAULTS if OPTIONS[name].update == "forgets"]
-        return self.replace(**{name: self.DEFAULTS[name] for name in forgotten})
+        forgotten = [name for name, option in OPTIONS.items() if option.update == "forgets"]
+        usual = {name: self.DEFAULTS[name] for name in forgotten}
+        return self.replace(**usual, field_is_inherited=self.field is not None)
 
     def for_update(self, options: Mapping[str, Any]) -> "Settings":
         """The settings of one update to a model that was trained with these."""
@@ -353,14 +371,21 @@ class Settings(_Values):
 
     def features(self) -> list[str]:
         """The settings in use that not every release knows."""
-        return [name for name in self._unlike(Settings()) if name not in _FORMAT_1]
+        later = [name for name in self._unlike(Settings()) if name not in _FORMAT_1]
+        return [name for name in later if OPTIONS[name].is_stored]
 
     def stored(self) -> dict[str, Any]:
         """As JSON, from which `Settings(**stored)` makes them again."""
         return {name: getattr(self, name) for name in (*_FORMAT_1, *self.features())}
 
+    def unfinished(self) -> dict[str, Any]:
+        """As `stored`, with what a stopped run needs to go on reading."""
+        used = {name: value for name, value in vars(self).items() if value != self.DEFAULTS[name]}
+        return self.stored() | used
+
     def _unlike(self, other: "Settings") -> list[str]:
-        return [name for name in self.DEFAULTS if getattr(self, name) != getattr(other, name)]
+        names = [name for name in self.DEFAULTS if name in OPTIONS]
+        return [name for name in names if getattr(self, name) != getattr(other, name)]
 
 
 class Resources(_Values):

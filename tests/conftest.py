@@ -79,3 +79,15 @@ def topical_path(tmp_path_factory, topical_text):
 def topical(topical_path):
     with oocw2v.open(topical_path) as model:
         yield model
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Writes text or bytes to a file of that name, and gives its path."""
+
+    def save(name, data):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        return path
+
+    return save

@@ -43,16 +43,6 @@ def read(path, **options):
     return [[*map(bytes.decode, line)] for line in lines if line], "\n".join(corpus.notes.lines())
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(name, data):
-        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data.encode() if isinstance(data, str) else data)
-        return path
-
-    return save
-
-
 def table(rows, separator=",", **dialect):
     out = io.StringIO()
     csv.writer(out, delimiter=separator, lineterminator="\n", **dialect).writerows(rows)
@@ -235,7 +225,7 @@ def test_a_messy_folder_that_holds_its_own_model(tmp_path, saved):
 @pytest.mark.parametrize(
     ("text", "tokenizer", "words"),
     [
-        ("SKU-12 SKU-7 B00X4\n", "words", "--tokenizer whitespace"),
+        ("SKU-12 SKU-7 B00X4\n", "words", 'tokenizer="whitespace"'),
         ("小猫在窗边睡觉\n", "words", "jieba"),
         ("小猫在窗边睡觉 小猫在窗边睡觉\n", "whitespace", "jieba"),
     ],

@@ -11,7 +11,7 @@ from small import small
 
 
 def records(given, tokenizer=None, **options):
-    corpus = Corpus(given, Settings.chosen(options), tokenizer)
+    corpus = Corpus(given, Settings().changed(options), tokenizer)
     return [(record.key.rpartition("/")[2], record.content) for record in corpus.records()]
 
 

@@ -18,7 +18,7 @@ from oocw2v.sources import documents
 from oocw2v.sources.corpus import Corpus
 from oocw2v.store.snapshot import Snapshot
 
-READING = ("tokenizer", "field", "encoding", "sample_docs", "stratify", "seed")
+READING = ("tokenizer", "format", "field", "encoding", "sample_docs", "stratify", "seed")
 SAMPLING = ("window", "negative", "sample", "ns_exponent")
 
 

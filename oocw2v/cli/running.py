@@ -124,9 +124,9 @@ def import_(
         print(json.dumps(facts))
 
 
-def _paths(corpus: list[str]) -> list[Path]:
+def _paths(corpus: list[str]) -> list[Path | str]:
     """As strings, a missing name with a space in it would pass for a sentence."""
-    return [Path(name) for name in corpus]
+    return [name if "://" in name else Path(name) for name in corpus]
 
 
 def _stop_on_signals(control: Control) -> None:

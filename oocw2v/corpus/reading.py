@@ -57,6 +57,7 @@ class Read:
     notes: list[str]
     sources: int
     repeats: int  # sources that the model had already
+    read_as: list[str] = field(default_factory=list)  # what was chosen for each kind of file
 
 
 class Reader:
@@ -105,11 +106,13 @@ class Reader:
         copies = len(digests) - len(np.unique(digests))
         if copies:
             said.append(f"files with the same text as another, and counted again: {copies:,}")
+        for line in notes.choices():
+            self._journal.progress.say(line)
         for line in said:
             self._journal.progress.warn(line)
         tokens = self._journal.state.tokens = int(records["tokens"].sum())
         self._journal.state.stage = "preparing"
-        return Read(tokens, said, len(self.ledger), self._cursor.repeats)
+        return Read(tokens, said, len(self.ledger), self._cursor.repeats, notes.choices())
 
     def _advise(self, batch: _Batch, tokenizer: str) -> None:
         text = next((piece.data for piece in batch.pieces if not piece.tokenized), b"")

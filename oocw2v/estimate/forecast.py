@@ -53,7 +53,7 @@ def forecast(
     settings, resources = methods.new_settings(options), Resources.chosen(options)
     budget = Budget(resources.memory, whole_process=whole_process)
     machine = Machine(settings, resources, budget, lambda _: None)
-    corpus = Corpus(paths, settings, options.get("tokenizer"))
+    corpus = Corpus(paths, settings, options.get("tokenizer"), budget)
     began, skim = time.monotonic(), Skim(corpus)
     census, text = _count(skim, corpus, machine)
     if not census.tokens:
@@ -71,6 +71,7 @@ def forecast(
         return {name: value, "words": round(keys), "coverage": round(coverage, 4)}
 
     return {
+        "read_as": corpus.notes.choices(),
         "files": corpus.count,
         "bytes": corpus.size,
         "sampled": round(skim.share, 6),

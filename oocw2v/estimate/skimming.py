@@ -9,7 +9,6 @@ from oocw2v.errors import InputError
 from oocw2v.sources import containers, kinds, opening
 from oocw2v.sources.corpus import Corpus, File
 from oocw2v.sources.documents import Piece
-from oocw2v.sources.limits import Room
 from oocw2v.sources.notes import Notes
 
 MOST_BYTES = 300 << 20
@@ -72,7 +71,7 @@ class Skim:
             for piece, consumed in self._pieces(source):
                 yield piece
                 if late := time.monotonic() > deadline:
-                    self.cut_short = not source.stamp
+                    self.cut_short = not source.size
                 if late or (consumed > allowed and self._aim < 1):
                     break
             self._read, owed = self._read + consumed, owed - consumed
@@ -90,12 +89,14 @@ class Skim:
                 yield from ((piece, piece.consumed) for piece in source.pieces_from(raw))
 
     def _can_jump(self, source: File, raw: IO[bytes]) -> bool:
+        if not raw.seekable():
+            return False
         head = raw.read(containers.HEAD)
         raw.seek(0)
         if containers.is_packed(head):
             return False
         member = containers.Member(
-            source.name, head, io.BytesIO(head), not source.found.named, Room()
+            source.name, head, io.BytesIO(head), not source.found.named, self._corpus.reading.room
         )
         try:
             content = kinds.content_of(member, self._corpus.reading.settings, Notes())

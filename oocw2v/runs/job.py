@@ -4,7 +4,6 @@ import contextlib
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from oocw2v import methods
@@ -25,7 +24,7 @@ from oocw2v.options import Resources, Settings
 from oocw2v.runs import cleaning
 from oocw2v.runs.machine import Machine, Trainer
 from oocw2v.runs.stages import Run, stored_ledger
-from oocw2v.sources.corpus import Corpus, paths_of
+from oocw2v.sources.corpus import Corpus, absolute, paths_of
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal
 from oocw2v.store.metadata import DROP_RUN
@@ -46,7 +45,8 @@ class Job:
 
     def train(self, data: Any, options: Mapping[str, Any], *, overwrite: bool) -> bool:
         settings = methods.new_settings(options, "words" if paths_of(data) else "whitespace")
-        trainer, corpus = self._trainer(settings), Corpus(data, settings, options.get("tokenizer"))
+        trainer = self._trainer(settings)
+        corpus = Corpus(data, settings, options.get("tokenizer"), self.budget)
         with self.store.writer(create=True):
             unfinished = None if overwrite else self.store.checkpoint()
             overwriting = unfinished and unfinished.kind == "train" and not unfinished.failed
@@ -64,7 +64,7 @@ class Job:
             earlier = self._earlier(stack)
             settings = earlier.settings.for_update(options)
             trainer = self._trainer(settings)
-            corpus = Corpus(data, settings, options.get("tokenizer"))
+            corpus = Corpus(data, settings, options.get("tokenizer"), self.budget)
             return self._start("update", settings, trainer, corpus, earlier, overwrite=False)
 
     def resume(self) -> bool:
@@ -86,7 +86,7 @@ class Job:
                         f"the run stopped while reading {state.names[0]}, which resume cannot "
                         "open; run the first command again with the same data"
                     )
-                corpus = Corpus(state.paths, settings)
+                corpus = Corpus(state.paths, settings, budget=self.budget)
             updating = state.kind == "update"
             earlier = self._earlier(stack) if updating else None
             try:
@@ -114,7 +114,7 @@ class Job:
         with Snapshot(self.store) as model:
             if model.imported:
                 raise SettingsError(f"{self.store.path} holds imported vectors. {cure}")
-            if differences := settings.differences(model.settings):
+            if differences := Settings(**settings.stored()).differences(model.settings):
                 raise SettingsError(
                     f"{self.store.path} was trained with other settings than "
                     f"{', '.join(differences)}. {cure}"
@@ -158,9 +158,9 @@ class Job:
         state = Checkpoint(
             run=secrets.token_hex(8),
             kind=kind,
-            settings=settings.stored(),
+            settings=settings.unfinished(),
             names=corpus.names,
-            paths=paths and [str(Path(path).absolute()) for path in paths],
+            paths=paths and [absolute(path) for path in paths],
             version=WORK_VERSION,
         )
         return self._run(state, trainer, corpus, earlier, fresh=True)

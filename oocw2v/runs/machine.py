@@ -17,7 +17,7 @@ from oocw2v.paging.position import Done, Position
 from oocw2v.paging.schedule import Schedule
 from oocw2v.paging.shards import Shards
 from oocw2v.runs import backends, loop
-from oocw2v.sources.decoding import LONGEST_RECORD
+from oocw2v.sources import limits
 from oocw2v.store.journal import Journal
 
 
@@ -69,7 +69,7 @@ class Machine:
             1,
             min(
                 self._resources.threads,
-                (self._budget.free() - 20 * LONGEST_RECORD) // BYTES_PER_WORKER,
+                (self._budget.free() - limits.reserve(self._budget.total)) // BYTES_PER_WORKER,
             ),
         )
         with ThreadPoolExecutor(workers, "oocw2v-read") as pool:

@@ -5,19 +5,31 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import IO, Any, Protocol
 
 import xxhash
 
+from oocw2v.base.budget import Budget
 from oocw2v.base.draws import key_for
 from oocw2v.errors import InputTypeError, NotFoundError, SettingsError
 from oocw2v.options import CUSTOM, Settings
-from oocw2v.sources import containers, decoding, documents, finding, iterables, kinds, opening
+from oocw2v.sources import (
+    containers,
+    decoding,
+    documents,
+    finding,
+    iterables,
+    kinds,
+    limits,
+    opening,
+    remote,
+)
 from oocw2v.sources.containers import Member
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.kinds import Content
 from oocw2v.sources.notes import Notes, Unsuitable
-from oocw2v.sources.records import Record, Tokenizer
+from oocw2v.sources.records import ABSENT, Record, Tokenizer
 
 # One ASCII word; a name with a slash and no space; or a name with the extension of a corpus.
 _LIKE_A_PATH = re.compile(
@@ -30,7 +42,8 @@ class Source(Protocol):
 
     name: str
     size: int
-    stamp: int  # changes whenever the content may have; 0 if it can be read only once
+    stamp: int  # changes whenever the content may have; 0 if there is no telling
+    repeatable: bool  # False if it can be read only once
 
     def records(self, notes: Notes) -> Iterator[Record]:
         """Its documents one by one, with their keys."""
@@ -42,12 +55,19 @@ class Source(Protocol):
 class Reading:
     """How documents are picked and split."""
 
-    def __init__(self, settings: Settings, function: Tokenizer | None) -> None:
-        self.settings, self.function = settings, function
+    def __init__(
+        self, settings: Settings, function: Tokenizer | None, budget: Budget | None
+    ) -> None:
+        self.settings, self.function, self._budget = settings, function, budget
         sample = settings.sample_docs, settings.stratify, settings.seed
         sampling = settings.sample_docs < 1 and sample
-        self.mark = repr((settings.field, settings.encoding, sampling))
+        self.mark = repr((settings.field, settings.encoding, sampling)) + (settings.format or "")
         self.needs_documents = bool(sampling) or settings.tokenizer == CUSTOM
+
+    @property
+    def room(self) -> limits.Room:
+        """The memory for unpacking."""
+        return limits.Room(self._budget.total) if self._budget else limits.ANY
 
     def applied(self, records: Iterator[Record], identity: bytes) -> Iterator[Record]:
         """The sample that is asked for, split by the caller's function if there is one."""
@@ -71,13 +91,16 @@ class Reading:
         tokenizer = self.settings.tokenizer
         if content.plain and not self.needs_documents:
             return map(Piece, decoding.between_tokens(content.parts, tokenizer))
+        if not content.plain:
+            present = (record for record in content.parts if record.content is not ABSENT)
+            content = content._replace(parts=present)
         return documents.pieces_of(self.records(member, content), tokenizer)
 
 
 class Sentences:
     """An iterable of token lists or, if `texts` are allowed, of strings."""
 
-    name, size, stamp = "the iterable", 0, 0
+    name, size, stamp, repeatable = "the iterable", 0, 0, False
 
     def __init__(self, sentences: Iterable[Any], reading: Reading, texts: bool) -> None:
         self._sentences, self._reading, self._texts = sentences, reading, texts
@@ -90,7 +113,12 @@ class Sentences:
 
 
 def _shown(path: str) -> str:
-    return "standard input" if path == "-" else path
+    return "standard input" if path == "-" else remote.shown(path)
+
+
+def absolute(path: str) -> str:
+    """A path that means the same from any folder."""
+    return path if remote.is_url(path) else str(Path(path).absolute())
 
 
 class File:
@@ -99,7 +127,12 @@ class File:
     def __init__(self, found: finding.Found, reading: Reading) -> None:
         self.name, self.found, self._reading = _shown(found.path), found, reading
         self.size = self.stamp = 0
-        if found.path == "-":
+        self.repeatable = bool(found.listed)
+        if found.listed:
+            self.size = found.listed.size
+            if found.listed.version:
+                self._stamp((self.name, self.size, found.listed.version))
+        if found.path == "-" or found.listed:
             return
         try:
             status = os.stat(found.path)  # noqa: PTH116  a Path costs more than the call
@@ -109,10 +142,12 @@ class File:
             ) from None
         if stat.S_ISREG(status.st_mode):
             self.size = status.st_size
-            facts = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            self.stamp = (
-                xxhash.xxh3_64_intdigest(f"{facts}{reading.mark}".encode(errors="replace")) | 1
-            )
+            self.repeatable = True
+            self._stamp((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+    def _stamp(self, facts: tuple[int | str, ...]) -> None:
+        described = f"{facts}{self._reading.mark}".encode(errors="replace")
+        self.stamp = xxhash.xxh3_64_intdigest(described) | 1
 
     def records(self, notes: Notes) -> Iterator[Record]:
         with opening.open_binary(self.found.path) as raw:
@@ -129,15 +164,16 @@ class File:
         for member, content in self._contents(raw, notes):
             for piece in self._reading.pieces(member, content):
                 if piece.data:
-                    yield Piece(piece.data, piece.tokenized, raw.tell() if self.stamp else 0)
+                    yield Piece(piece.data, piece.tokenized, raw.tell() if self.size else 0)
                     line_is_open = not piece.tokenized and piece.data[-1] not in b"\r\n"
             if line_is_open:
-                yield Piece(b"\n", consumed=raw.tell() if self.stamp else 0)
+                yield Piece(b"\n", consumed=raw.tell() if self.size else 0)
                 line_is_open = False
         yield Piece(b"", consumed=self.size, notes=notes.listed())
 
     def _contents(self, raw: IO[bytes], notes: Notes) -> Iterator[tuple[Member, Content]]:
-        for member in containers.members(self.name, raw, notes, inner=not self.found.named):
+        room, inner = self._reading.room, not self.found.named
+        for member in containers.members(self.name, raw, notes, room, inner):
             try:
                 content = kinds.content_of(member, self._reading.settings, notes)
             except Unsuitable as error:
@@ -151,11 +187,16 @@ class File:
 class Corpus:
     """A path, a list of paths, or an iterable of token lists."""
 
-    def __init__(self, given: Any, settings: Settings, tokenizer: object = None) -> None:
-        """`tokenizer` is a function or a name, if one is known: then an iterable may hold texts."""
+    def __init__(
+        self, given: Any, settings: Settings, tokenizer: object = None, budget: Budget | None = None
+    ) -> None:
+        """`tokenizer` is a function or a name, if one is known: then an iterable may hold texts.
+
+        So it may for a model that splits texts. `whitespace` is also what lists of tokens leave.
+        """
         function = tokenizer if callable(tokenizer) else None
-        self._given, self.reading = given, Reading(settings, function)
-        self._texts = tokenizer not in (None, CUSTOM)
+        self._given, self.reading = given, Reading(settings, function, budget)
+        self._texts = tokenizer not in (None, CUSTOM) or settings.tokenizer in ("words", "chars")
         self.paths = paths_of(given, texts=bool(function))
         if self.paths and settings.tokenizer == CUSTOM and not function:
             raise SettingsError(
@@ -169,7 +210,7 @@ class Corpus:
         for source in self._sources(self.notes):
             self.size, self.count = self.size + source.size, self.count + 1
             self.has_parquet |= source.name.endswith(".parquet")
-            self.repeatable &= bool(source.stamp) or (isinstance(given, list) and not self.paths)
+            self.repeatable &= source.repeatable or (isinstance(given, list) and not self.paths)
 
     def __iter__(self) -> Iterator[Source]:
         self.passed = 0
@@ -205,9 +246,13 @@ def paths_of(corpus: Any, *, texts: bool = False) -> list[str] | None:
         )
     if not (isinstance(corpus, list | tuple) and corpus and all(map(_is_path, corpus))):
         return None
-    if texts and isinstance(corpus[0], str) and not os.path.lexists(corpus[0]):
+    if texts and isinstance(corpus[0], str) and not _is_there(corpus[0]):
         return None
     return [os.fspath(path) for path in corpus]
+
+
+def _is_there(path: str) -> bool:
+    return os.path.lexists(path) or (remote.is_url(path) and " " not in path)
 
 
 def _is_path(item: Any) -> bool:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from oocw2v.errors import InputError
 from oocw2v.sources import containers, opening, rules, sniffing
 from oocw2v.sources.containers import Member
+from oocw2v.sources.limits import LONGEST_RECORD
 from oocw2v.sources.notes import Notes, Unsuitable
 
 PIECE = 1 << 19
-LONGEST_RECORD = 4 << 20  # parsed, one can take twenty times as much
 BAD_SHARE = 0.01  # of the lines
 LINE = 200  # a longer line counts once for each this many characters
 BAD = "\ufdd0"  # stands for bytes that cannot be decoded; Unicode reserves it for such use
@@ -19,28 +19,32 @@ _BAD_BYTES = BAD.encode()
 codecs.register_error("oocw2v.mark", lambda error: (BAD, getattr(error, "end", 0)))
 
 
-def encoding_of(member: Member, chosen: str | None) -> str:
-    head = member.head
-    if marked := sniffing.marked_encoding(head):
-        return marked
+def encoding_of(member: Member, chosen: str | None, notes: Notes) -> str:
+    """Raises `Unsuitable` for a file that is not text."""
+    head, chosen = member.head, codecs.lookup(chosen or "utf-8").name
     if kind := sniffing.known_kind(head):
         raise Unsuitable(f"{member.name} is {kind}; convert it to plain text")
-    if chosen and re.match("utf-(16|32)", chosen := codecs.lookup(chosen).name):
-        return sniffing.wide_encoding(head) or chosen + "-le" * (not chosen.endswith("e"))
-    if wide := sniffing.wide_encoding(head):
-        return wide
+    if found := sniffing.marked_encoding(head) or sniffing.wide_encoding(head):
+        return found
+    if chosen.startswith(("utf-16", "utf-32")):
+        return chosen if chosen.endswith("e") else f"{chosen}-le"
     if sniffing.looks_binary(head):
         raise Unsuitable(f"{member.name} is not text; if it is UTF-16, pass --encoding utf-16")
-    if not chosen or (member.inner and sniffing.is_surely_utf8(head)):  # folders are often mixed
-        return "utf-8"
+    # Text in an older encoding is almost never valid UTF-8 by chance, and folders are often mixed.
+    if not (
+        chosen.startswith("utf") or head.isascii() or "\ufffd" in head.decode(errors="replace")[:-1]
+    ):
+        if member.inner:
+            return "utf-8"
+        notes.add(f"files read as {chosen} that look like UTF-8", member.name)
     return chosen
 
 
 def decoded(member: Member, encoding: str, notes: Notes) -> Iterator[bytes]:
+    """The file in blocks of UTF-8. A few undecodable bytes are marked, and many are an error."""
     decoder = codecs.getincrementaldecoder(encoding)("oocw2v.mark")
-    line_end, first_bad, sample = b"", 0, b""
+    first_bad, sample, ended = 0, b"", False
     lines = size = bad = 0
-    ended = False
     while not ended:
         raw = block = member.file.read(PIECE)
         ended = not raw
@@ -49,19 +53,16 @@ def decoded(member: Member, encoding: str, notes: Notes) -> Iterator[bytes]:
                 text = decoder.decode(raw, ended).replace("\ufeff", "")
                 block = text.encode()
             except UnicodeError as error:
-                raise InputError(
-                    f"{member.name} is not {encoding} ({error}); check --encoding"
-                ) from None
+                problem = f"{member.name} is not {encoding} ({error}); check --encoding"
+                raise InputError(problem) from None
             if BAD in text:
                 bad += len(re.findall(f"{BAD}[^\r\n]{{0,{LINE}}}", text))
-                before = block[: block.index(_BAD_BYTES)]
-                first_bad = first_bad or 1 + lines + before.count(line_end or _line_end(block))
+                first_bad = first_bad or 1 + lines + _lines_in(block[: block.index(_BAD_BYTES)])
                 sample = sample or raw
-        cut_short = ended and bool(block)  # inside its last character
-        line_end = line_end or _line_end(block)
-        lines, size = lines + block.count(line_end), size + len(block)
+        lines, size = lines + _lines_in(block), size + len(block)
         units = max(lines, size // LINE)
-        if (ended or bad > 1000) and bad > BAD_SHARE * units + (units >= 20 or cut_short):
+        spare = units >= 20 or (ended and bool(block))  # or it is cut inside its last character
+        if (ended or bad > 1000) and bad > BAD_SHARE * units + spare:
             raise InputError(
                 f"{member.name}, line {first_bad}: not {encoding.upper()}, like {bad:,} of its "
                 f"lines. Name its encoding, as in {sniffing.suggest_encoding(sample)}"
@@ -71,11 +72,12 @@ def decoded(member: Member, encoding: str, notes: Notes) -> Iterator[bytes]:
     notes.add(what, f"{member.name}, line {first_bad}", bad)
 
 
-def _line_end(block: bytes) -> bytes:
-    return b"\r" if b"\n" not in block and b"\r" in block[:-1] else b"\n"
+def _lines_in(block: bytes) -> int:
+    return block.count(b"\n") or block.count(b"\r")
 
 
 def without_bad_words(text: bytes) -> bytes:
+    """The text without the words that hold an undecodable byte."""
     if text.isascii() or _BAD_BYTES not in text:
         return text
 
@@ -129,7 +131,7 @@ def short_lines(path: str) -> Iterator[tuple[int, str]]:
     """The numbered lines that are not blank, of a list of keys or of questions."""
     with opening.open_binary(path) as raw:
         for member in containers.members(path, raw, Notes()):
-            blocks = decoded(member, encoding_of(member, None), Notes())
+            blocks = decoded(member, encoding_of(member, None, Notes()), Notes())
             for number, line in enumerate(lines_of(blocks), 1):
                 if line is None:
                     raise InputError(f"{path}, line {number}: too long; give one entry to a line")

@@ -1,180 +1,80 @@
-"""Documents from one column of CSV or TSV."""
+"""The rows of CSV and its kin. Cells hold UTF-8 as Latin-1: a byte each, whatever the script."""
 
-import contextlib
 import csv
-import io
 import itertools
 import re
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from oocw2v.sources import decoding, fields
-from oocw2v.sources.containers import HEAD
-from oocw2v.sources.notes import BadRecords, Notes
-from oocw2v.sources.records import Record
+from oocw2v.sources import decoding, limits
+from oocw2v.sources.notes import BadRecords
 
-SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
-SEPARATORS = ",\t;|"
-SAMPLE_ROWS = 60
+Row = list[str]
 
 
-Rows = list[list[str]]
+class Dialect(NamedTuple):
+    """How a file's cells are written."""
+
+    separator: str
+    escaped: str = ""  # the characters that a backslash escapes; before any other it is text
+
+    def rows(self, lines: Iterable[str], *, strict: bool = True) -> Any:
+        """A `csv.reader` of these lines."""
+        if self.escaped:
+            lines = (re.sub(r"(?s)\\(.?)", self._keeping_backslash, line) for line in lines)
+        escape = "\\" if self.escaped else None
+        return csv.reader(
+            lines, delimiter=self.separator, escapechar=escape, skipinitialspace=True, strict=strict
+        )
+
+    def _keeping_backslash(self, pair: re.Match[str]) -> str:
+        is_escape = pair[1] and pair[1] in self.escaped
+        return pair[0] if is_escape else pair[0].replace("\\", "\\\\")
 
 
-class Shape(NamedTuple):
-    dialect: dict[str, Any]
-    first_row: int  # of data; titles and the header come before it
-    column: int
-    width: int
-    field: str
+def rows(
+    blocks: Iterator[bytes], dialect: Dialect, width: int, first_line: int, bad: BadRecords
+) -> Iterator[tuple[int, Row]]:
+    """Each row after its line's number. `width` is the header's, or 0 if rows may have any."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_RECORD))
+    lines = itertools.islice(decoding.lines_of(blocks), first_line - 1, None)
+    number, taken = first_line, list(itertools.islice(lines, 1))
+    while taken:
+        row = _parsed(limits.one_row(taken, lines, dialect.separator), dialect)
+        if row is not None and _is_meant(row, taken, dialect.separator, width):
+            yield number, row
+            done = len(taken)
+        else:  # many programs write quotes as they come, without escaping them
+            done = max(1, len(taken) - 1)  # the last line may begin a row of several
+            for at, line in enumerate(taken[:done], number):
+                if line is None or line.count(ord(dialect.separator)) > limits.MOST_VALUES:
+                    bad.add(at, limits.TOO_LARGE)
+                else:
+                    yield at, _alone(line.decode("latin-1"), dialect, width)
+        number, taken = number + done, taken[done:] or list(itertools.islice(lines, 1))
 
 
-def _sample(head: bytes, dialect: dict[str, Any]) -> Rows:
-    rows: Rows = []
-    text = io.StringIO(head[:HEAD].decode(errors="ignore"), newline="")
-    with contextlib.suppress(csv.Error):
-        rows.extend(itertools.islice(csv.reader(text, **dialect), SAMPLE_ROWS))
-    return rows
+def _parsed(lines: Iterable[str], dialect: Dialect) -> Row | None:
+    try:
+        return list(next(dialect.rows(lines)))
+    except (csv.Error, StopIteration):
+        return None
 
 
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+def _is_meant(row: Row, lines: list[bytes | None], separator: str, width: int) -> bool:
+    """False if stray quotes have joined lines that are each a whole row, or split a cell."""
+    if len(lines) == 1:
+        return len(row) == width or b'\\"' not in (lines[0] or b"")
+    if not width:
+        return len(lines) <= 3
+    widths = {line.count(separator.encode()) + 1 for line in lines if line and line.strip()}
+    were_rows = width > 1 and widths == {width} and (separator != "," or len(lines) > 3)
+    return len(row) == width and not were_rows
 
 
-def _like_header(row: list[str]) -> bool:
-    return not any(
-        len(cell.split()) > 3 or len(cell) > 40 or cell.strip().isdecimal() for cell in row
-    )
-
-
-def _named_header(rows: Rows, wanted: str | None) -> int | None:
-    """Titles above a header are sparser, or set off; data above a stray "text" is neither."""
-    for number, row in enumerate(rows[:10]):
-        sparser = all(_filled(each) < _filled(row) for each in rows[:number])
-        if fields.matching(wanted, row) and (wanted or sparser or not any(rows[number - 1])):
-            return number
-    return None
-
-
-def _unnamed_header(rows: Rows) -> tuple[float, int]:
-    """How evenly the rows split, and the number of the header, or else of the first row."""
-    # The last row may have been cut by the end of the sample.
-    widths = Counter(len(row) for row in rows[: max(1, len(rows) - 1)] if any(row))
-    times, width = max(((times, width) for width, times in widths.items()), default=(0, 1))
-    full = [n for n, row in enumerate(rows) if len(row) == width and _filled(row) >= min(2, width)]
-    first, second, *_ = [*full, 0, 0]
-    evenness = times / widths.total() if width > 1 else 0.6
-    one_word_first = first and len(rows[0]) == 1 == len(rows[0][0].split())
-    if one_word_first and not (evenness > 0.7 and _like_header(rows[first])):
-        return 0.6, 0  # one column, whose text holds separators
-    set_off = second and (second > first + 1 or not all(rows[first][1:]))
-    return evenness, second if set_off and _like_header(rows[second]) else first
-
-
-def has_usual_header(head: bytes) -> bool:
-    """For a table that comes without an extension."""
-    line = head[:300].splitlines()[0].decode(errors="ignore") if head else ""
-    if not any(name in line.lower() for name in fields.USUAL_NAMES):
-        return False
-    rows = (line.replace('"', "").split(separator) for separator in SEPARATORS)
-    return any(
-        len(row) > 1 and fields.matching(None, row) and not any(" " in cell for cell in row)
-        for row in rows
-    )
-
-
-def shape_of(name: str, head: bytes, suffix: str, wanted: str | None) -> Shape:
-    escape = "\\" if head.count(b'\\"') > head.count(b'""') else None
-    found = []
-    for separator in dict.fromkeys(SUFFIXES.get(suffix, ",") + SEPARATORS):
-        dialect = {"delimiter": separator, "skipinitialspace": True, "escapechar": escape}
-        rows = _sample(head, dialect)
-        named = _named_header(rows, wanted)
-        merit, first = _unnamed_header(rows) if named is None else (1 + len(rows[named]), named)
-        found.append((merit, dialect, rows[first:] or [[]], first))
-    _, dialect, (header, *rows), first = max(found, key=lambda each: each[0])
-    if {*map(len, rows[:-1])} == {len(header) + 1} and re.search(rb'[\r\n]"1"', head):
-        header = ["", *header]  # R leaves out the title of its row names
-    if wanted and wanted.isdecimal() and wanted not in header and 1 <= int(wanted) <= len(header):
-        return Shape(dialect, first, int(wanted) - 1, len(header), wanted)
-    columns = {
-        title: [row[number] for row in (header, *rows) if number < len(row)]
-        for number, title in enumerate(header)
-    }
-    column = header.index(field := fields.choose(name, wanted, columns))
-    if not wanted and (len(field.split()) > 2 or len(field) > 40):  # text already: no header
-        return Shape(dialect, first, column, len(header), str(column + 1))
-    return Shape(dialect, first + 1, column, len(header), field)
-
-
-class _Lines:
-    """Remembers a record's lines, so that after an unclosed quote they can be read again."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._lines, self._again = decoding.lines_of(blocks), deque[bytes | None]()
-        self.taken: list[bytes | None] = []
-        self._size, self.number = 0, 1
-
-    def __iter__(self) -> "_Lines":
-        return self
-
-    def __next__(self) -> str:
-        self.taken.append(line := self._again.popleft() if self._again else next(self._lines))
-        self._size += len(line or b"") + 40
-        if line is None or self._size > decoding.LONGEST_RECORD:
-            raise csv.Error
-        return line.decode("latin-1")  # a byte to a character, whatever the script
-
-    def begin_record(self) -> None:
-        self.number += len(self.taken)
-        self.taken, self._size = [], 0
-
-    def were_rows(self, separator: str, width: int) -> bool:
-        """Whether each line of the record is a whole row, so that its quotes were stray ones."""
-        counts = {
-            line.count(separator.encode()) + 1 for line in self.taken if line and line.strip()
-        }
-        return width > 1 and counts == {width} and (separator != "," or len(self.taken) > 3)
-
-    def keep_only_first(self) -> bytes | None:
-        self._again.extendleft(reversed(self.taken[1:]))
-        del self.taken[1:]
-        return self.taken[0]
-
-
-def documents(name: str, blocks: Iterator[bytes], shape: Shape, notes: Notes) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), decoding.LONGEST_RECORD))
-    lines, bad = _Lines(blocks), BadRecords(name, notes)
-    reader, separator = csv.reader(lines, **shape.dialect, strict=True), shape.dialect["delimiter"]
-    header = None
-    for count in itertools.count(1):
-        lines.begin_record()
-        try:
-            row = next(reader, None)
-            runs_on = len(lines.taken) > 1 and count > shape.first_row
-            if (
-                row
-                and runs_on
-                and (len(row) != shape.width or lines.were_rows(separator, shape.width))
-            ):
-                raise csv.Error
-        except csv.Error:  # many programs write quotes as they come, without escaping them
-            if (line := lines.keep_only_first()) is None:
-                bad.add(lines.number, f"the record is over {decoding.LONGEST_RECORD >> 20} MiB")
-                continue
-            row = line.decode("latin-1").rstrip("\r\n").split(separator)
-        if row is None:
-            break
-        if count <= shape.first_row:
-            header = row
-        elif any(row) and row != header:
-            if len(row) > shape.width == shape.column + 1:  # the last may hold bare separators
-                text = separator.join(row[shape.column :])
-                row[shape.column :] = [text.rstrip(separator)]
-            if len(row) <= shape.column or any(row[shape.width :]):
-                bad.add(lines.number, f"{len(row)} fields where the header has {shape.width}")
-            else:
-                bad.good += 1
-                yield Record(row[shape.column].encode("latin-1"), f"{name}:{lines.number}")
-    bad.check()
+def _alone(line: str, dialect: Dialect, width: int) -> Row:
+    for escaped in (dialect.escaped, "", '"'):
+        row = _parsed([line], dialect._replace(escaped=escaped))
+        if row is not None and (width in (0, len(row)) or '\\"' not in line):
+            return row
+    return line.rstrip("\r\n").split(dialect.separator)

@@ -3,17 +3,20 @@
 import contextlib
 import glob
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from oocw2v.errors import InputError, NotFoundError, keep_verbatim
+from oocw2v.sources import remote
 from oocw2v.sources.notes import Notes
 
 
 class Found(NamedTuple):
     path: str
     named: bool  # by the user, rather than met in a folder or matched by a pattern
+    listed: remote.Listed | None = None  # for a URL
 
 
 def is_hidden(name: str) -> bool:
@@ -22,8 +25,12 @@ def is_hidden(name: str) -> bool:
 
 
 def find(paths: list[str], notes: Notes) -> Iterator[Found]:
+    """The files that are named, or are in the folders, or match the patterns."""
     for given in paths:
         keep_verbatim(given)
+        if remote.is_url(given):
+            yield from _remote(given, notes)
+            continue
         path = given if os.path.lexists(given) else os.path.expanduser(given)  # noqa: PTH111
         if path == "-" or (os.path.lexists(path) and not Path(path).is_dir()):
             yield Found(path, True)
@@ -37,6 +44,16 @@ def find(paths: list[str], notes: Notes) -> Iterator[Found]:
             if not match.startswith(folder):  # `**` matches a folder, and then all that is in it
                 folder = match.rstrip("/") + "/"
                 yield from _walk(match, walked, notes)
+
+
+def _remote(url: str, notes: Notes) -> Iterator[Found]:
+    depth = re.split(r"[*?\[]", url)[0].rstrip("/").count("/")
+    for listed in remote.listing(url):
+        named = listed.url == url
+        if not named and any(map(is_hidden, listed.url.split("/")[depth + 1 :])):
+            notes.add("hidden files, models and broken links skipped", listed.url)
+        else:
+            yield Found(listed.url, named, listed)
 
 
 def _walk(path: str, walked: set[tuple[int, int]], notes: Notes) -> Iterator[Found]:

@@ -1,14 +1,19 @@
 """What keeps reading inside the budget, whatever a file holds."""
 
 import contextlib
+import csv
 import io
+import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
 from oocw2v.base.units import MIB
 from oocw2v.errors import InputError
 
+LONGEST_RECORD = 4 * MIB  # parsed, one can take twenty times as much
+MOST_VALUES = 300_000  # in a record; parsed, each takes some 60 bytes
+TOO_LARGE = f"the record is over {LONGEST_RECORD // MIB} MiB or {MOST_VALUES:,} values"
 DEEPEST = 8  # layers of packing
 SHARE = 4  # decompressors' windows and a Parquet page may take a quarter of the budget
 USUAL_WINDOW = 8 * MIB  # what compressors use unless told otherwise; the runtime's share has it
@@ -49,6 +54,50 @@ class Room(NamedTuple):
 
 
 ANY = Room()  # for a caller that has no budget
+
+
+def reserve(budget: int) -> int:
+    """What the threads that count must leave for the one that reads."""
+    return max(20 * LONGEST_RECORD, budget // SHARE)
+
+
+def too_many_values(json: bytes) -> bool:
+    """Whether this much of one JSON record is over the limits."""
+    if len(json) <= MOST_VALUES:
+        return False
+    return len(json) > LONGEST_RECORD or sum(map(json.count, b",[{")) > MOST_VALUES
+
+
+def one_row(
+    taken: list[bytes | None], more: Iterator[bytes | None], separator: str
+) -> Iterator[str]:
+    """The line in `taken`, and as many more as `csv` asks for, which join it there.
+
+    Raises `csv.Error` before a row that is over the limits is parsed.
+    """
+    line, size, separators = taken[0], 0, 0
+    while line:
+        size, separators = size + len(line) + 40, separators + line.count(ord(separator))
+        if size > LONGEST_RECORD:
+            break
+        if separators > MOST_VALUES:  # perhaps inside quotes, where they are text
+            if too_many_cells(b"".join(filter(None, taken)), separator):
+                break
+            separators = 0
+        yield line.decode("latin-1")
+        line = next(more, b"")
+        if line != b"":
+            taken.append(line)
+    raise csv.Error
+
+
+def too_many_cells(row: bytes, separator: str) -> bool:
+    """Whether there are too many separators, apart from those in quoted cells."""
+    cells = row.count(ord(separator))
+    if cells > MOST_VALUES:
+        for quoted in re.finditer(rb'(?<![^%b ])"[^"]*+(?:""[^"]*+)*+"?' % separator.encode(), row):
+            cells -= row.count(ord(separator), *quoted.span())
+    return cells > MOST_VALUES
 
 
 def window_of(head: bytes, opener: Opener) -> int:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from oocw2v.errors import InputError
 
 BAD_SHARE = 0.1  # of a file's records
+_CHOICE = "read as "
 
 
 class Note(NamedTuple):
@@ -24,13 +25,28 @@ class Notes:
             first, before = self.tally.get(what, (where, 0))
             self.tally[what] = first, before + times
 
+    def chose(self, kind: str, where: str) -> None:
+        """Count a file as read in this way."""
+        self.add(_CHOICE + kind, where)
+
     def listed(self) -> list[Note]:
+        """Everything, for `add` to take again."""
         return [Note(what, *rest) for what, rest in self.tally.items()]
 
     def lines(self) -> list[str]:
+        """What deserves a warning."""
         return [
             f"{what}: {times:,} ({'first ' * (times > 1)}at {where})"
             for what, where, times in self.listed()
+            if not what.startswith(_CHOICE)
+        ]
+
+    def choices(self) -> list[str]:
+        """How each kind of file was read."""
+        return [
+            f"{what}: {where}" + (f" and {times - 1:,} more" if times > 1 else "")
+            for what, where, times in self.listed()
+            if what.startswith(_CHOICE)
         ]
 
 
@@ -38,13 +54,13 @@ class BadRecords:
     """One file's. A few are skipped; a large share means that it is being misread."""
 
     def __init__(self, name: str, notes: Notes, unit: str = "line") -> None:
-        self._name, self._notes, self._unit = name, notes, unit
+        self.name, self._notes, self._unit = name, notes, unit
         self.good = self._bad = 0
         self._first = ""
 
     def add(self, number: int, problem: str) -> None:
         self._bad += 1
-        self._first = self._first or f"{self._name}, {self._unit} {number}: {problem}"
+        self._first = self._first or f"{self.name}, {self._unit} {number}: {problem}"
         self._notes.add("bad records skipped", self._first)
         if self._bad % 1000 == 0:
             self.check()
@@ -54,7 +70,7 @@ class BadRecords:
         if self._bad > max(BAD_SHARE * total, self.good > 1):
             raise InputError(
                 f"{self._first}. {self._bad:,} of {total:,} records are bad, too many to skip; "
-                "mend the file, or check --field"
+                "mend the file, or check --field and --format"
             )
 
 

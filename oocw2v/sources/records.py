@@ -6,6 +6,15 @@ from typing import Any, NamedTuple
 Tokenizer = Callable[[str], Iterable[Any]]
 
 
+class _Absent(bytes):
+    pass
+
+
+# The empty text of a record that has nothing where its field would be. The first release hashed
+# a file without such records, so they are left out of the text that the ledger sees.
+ABSENT = _Absent()
+
+
 class Record(NamedTuple):
     """One document. Records in a row that share a key came from one line, row or object."""
 

@@ -8,13 +8,16 @@ from oocw2v.sources import rules
 from oocw2v.sources.rules import ALONE, APOSTROPHE, INVISIBLE, LETTER, LINE_END, MARK, SEPARATOR
 
 _GAP, _BREAK = rules.GAP[0], rules.BREAK[0]
+# Normalising takes quadratic time in a run of marks. A token with this many is over the limit,
+# however they compose, so the rest need not be kept.
+_MOST_MARKS = rules.LONGEST_TOKEN + 1
 _TO_TEXT = bytes.maketrans(rules.GAP + rules.BREAK, b" \n")
 _TO_STREAM = bytes.maketrans(b" \n", rules.GAP + rules.BREAK)
 
 
 @compiled(reads("uint8"), reads("uint8"), writes("uint8"))
 def _split(text: Array, roles: Array, out: Array) -> int:
-    at = size = 0
+    at = size = marks = 0
     inside = SEPARATOR  # the role that began the open token, if there is one
     apostrophe = False  # one is waiting to see whether a letter follows
     while at < len(text):
@@ -30,12 +33,14 @@ def _split(text: Array, roles: Array, out: Array) -> int:
             size += 1
         elif role == APOSTROPHE and inside == LETTER and not apostrophe:
             apostrophe = True
-        elif role != INVISIBLE:
+        elif role != INVISIBLE and (role != MARK or marks < _MOST_MARKS or apostrophe):
             continues = (role == LETTER and inside == LETTER) or (role == MARK and not apostrophe)
             if inside != SEPARATOR and (apostrophe or not continues):
                 out[size] = 39 if continues else _GAP
                 size += 1
+            marks += role == MARK
             if not continues:
+                marks = 0
                 inside = role if role in (LETTER, ALONE) else SEPARATOR
             apostrophe = False
             if inside != SEPARATOR:
