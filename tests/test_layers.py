@@ -5,6 +5,7 @@ import json
 import pickle
 import shutil
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -14,9 +15,9 @@ from hypothesis import strategies as st
 
 import oocw2v
 from helpers import QUICK, bits, cli, counts_of, random_sentences, stopping_after, vectors_of
-from oocw2v.base.disk import Computed, take
+from oocw2v.base.disk import Computed, DiskArray, take
 from oocw2v.base.rowset import RowSet
-from oocw2v.store import layers
+from oocw2v.store import files, layers
 from oocw2v.store.directory import Store
 from oocw2v.store.records import files_in
 from oocw2v.store.snapshot import Snapshot
@@ -140,9 +141,6 @@ def test_a_small_update_neither_reads_nor_writes_the_whole_of_anything(tmp_path)
 
         return read_some
 
-    from oocw2v.base.disk import DiskArray
-    from oocw2v.store import files
-
     with (
         mock.patch.object(DiskArray, "read_into", counting(DiskArray.read_into)),
         mock.patch.object(DiskArray, "read_bytes", counting(DiskArray.read_bytes)),
@@ -189,7 +187,7 @@ def test_rollback_returns_to_the_same_bits_whatever_was_merged(tmp_path, base):
             oocw2v.open(path).update(part, **ONE).close()
             assert bits(path) == after
         oocw2v.open(path).update(PARTS[5], **ONE).close()
-    with pytest.raises(oocw2v.Error, match="updated since this was pickled.*extract"):
+    with pytest.raises(oocw2v.Error, match=r"updated since this was pickled.*extract"):
         pickle.loads(pickled)
 
 
@@ -207,3 +205,21 @@ def test_an_update_of_any_size_has_its_share_of_replay(tmp_path, topical_path, t
     model = oocw2v.open(shutil.copytree(topical_path, tmp_path / "m"))
     run = model.update(random_sentences(tokens, 50), epochs=3, **ONE).history[-1]
     assert run["replayed"] == pytest.approx(0.25 * 3 * tokens, rel=0.2)
+
+
+@pytest.mark.parametrize("method", ["skipgram", "cbow"])
+def test_a_model_of_the_first_release_takes_a_patch_as_it_is(tmp_path, method):
+    stored = Path(__file__).parent / f"stored/format-1/{method}.model"
+    path = shutil.copytree(stored, tmp_path / "m")
+    before, shards = bits(path), {each["file"] for each in files_in(generation_of(path)["tables"])}
+    with (
+        mock.patch.multiple(layers, FREE_BYTES=0, BYTES_PER_TOKEN=0),
+        mock.patch.object(files, "SMALL", 100),
+    ):
+        assert "yew" in oocw2v.open(path).update([["yew", "oak"]] * 9, threads=1, backend="numpy")
+    tables = generation_of(path)["tables"]
+    assert {shard["file"] for table in tables.values() for shard in table["base"]["shards"]} == shards
+    assert all("sums" in record for record in files_in(tables)) and format_of(path) == 2
+    cli("verify", path)
+    cli("rollback", path)
+    assert bits(path) == before and format_of(path) == 1

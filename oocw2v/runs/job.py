@@ -30,7 +30,7 @@ from oocw2v.store.journal import Control, Journal
 from oocw2v.store.metadata import DROP_RUN
 from oocw2v.store.records import WORK_VERSION, Checkpoint
 from oocw2v.store.snapshot import Snapshot
-from oocw2v.store.upkeep import damage_in_run
+from oocw2v.store.upkeep import add_side_files, damage_in_run
 
 
 @dataclass
@@ -61,6 +61,7 @@ class Job:
 
     def update(self, data: Any, options: Mapping[str, Any]) -> bool:
         with self.store.writer(), contextlib.ExitStack() as stack:
+            add_side_files(self.store)
             earlier = self._earlier(stack)
             settings = earlier.settings.for_update(options)
             trainer = self._trainer(settings)

@@ -52,8 +52,9 @@ def commit(
 
 
 def restate(present: Snapshot, entries: Mapping[str, Any], name: str) -> None:
-    """Keep only the present generation, with these entries in place of ones that mean the same."""
-    _publish(present.store, present, {name: _restated(present, entries)}, [])
+    """Replace the present generation by one in which these entries say the same another way."""
+    store = present.store
+    _publish(store, present, {name: _restated(present, entries)}, store.generations()[:-1])
 
 
 def _restated(model: Snapshot, entries: Mapping[str, Any]) -> Generation:

@@ -18,9 +18,11 @@ from oocw2v.store.records import FILE_NAME, Checkpoint, FileRecord, Generation, 
 KEPT_GENERATIONS = 2
 
 
-def names_of(record: FileRecord) -> list[str]:
-    """A file in the data folder, and then any file of its blocks' checksums."""
-    return [record["file"], record["file"] + ".sums"] if "sums" in record else [record["file"]]
+def _names_in(value: Any) -> set[str]:
+    """Of the files in the data folder that it needs, those of blocks' checksums included."""
+    records = list(files_in(value))
+    sides = {record["file"] + ".sums" for record in records if "sums" in record}
+    return sides | {record["file"] for record in records}
 
 
 class Store:
@@ -38,7 +40,7 @@ class Store:
         self.data = root / "data"
         self.work = root / "work"
         self._checkpoint = self.work / "checkpoint.json"
-        self._unsynced: list[Path] = []
+        self._unsynced: list[str] = []  # in the data folder
 
     def exists(self) -> bool:
         return self._manifest.is_file()
@@ -156,24 +158,20 @@ class Store:
 
     def new_file(self, kind: str, suffix: str) -> Path:
         """A path in data/. The file becomes durable with the next checkpoint or generation."""
-        self._unsynced.append(self.data / f"{kind}-{secrets.token_hex(8)}{suffix}")
-        return self._unsynced[-1]
+        self._unsynced.append(f"{kind}-{secrets.token_hex(8)}{suffix}")
+        return self.data / self._unsynced[-1]
 
     def take_on(self, path: Path) -> None:
         """Likewise for a file that was named some other way."""
-        self._unsynced.append(path)
+        self._unsynced.append(path.name)
 
     def replace_files(self, old: Any, new: Any) -> None:
         """Take on the files in `new`, made by another process; delete those only `old` needed."""
-        before, after = self._paths_in(old), self._paths_in(new)
-        gone = before - after
-        for path in gone.intersection(self._unsynced):
-            path.unlink(missing_ok=True)
-        self._unsynced = [path for path in self._unsynced if path not in gone]
+        before, after = _names_in(old), _names_in(new)
+        for name in (before - after).intersection(self._unsynced):
+            (self.data / name).unlink(missing_ok=True)
+            self._unsynced.remove(name)
         self._unsynced += after - before - set(self._unsynced)
-
-    def _paths_in(self, value: Any) -> set[Path]:
-        return {self.data / name for record in files_in(value) for name in names_of(record)}
 
     def write_checkpoint(self, state: Checkpoint) -> None:
         self._sync_data(state)
@@ -226,26 +224,23 @@ class Store:
     def sweep(self) -> None:
         """Delete the files that no kept generation, reader or checkpoint needs."""
         names = set(self.generations())
-        for path in _ours_in(self._generations):
-            if path.name in names:
-                continue
+        for path in _ours_in(self._generations, but=names):
             with path.open("r+b") as file:
                 if system.try_lock(file.fileno(), shared=False):
                     path.unlink()
                 else:
                     names.add(path.name)
         try:
-            needed = self._paths_in([self.checkpoint(), *map(self.generation, names)])
+            needed = _names_in([self.checkpoint(), *map(self.generation, names)])
         except (StoreError, NotFoundError):
             return  # what a damaged generation needs is unknown, and it may yet be mended
-        for path in _ours_in(self.data):
-            if path not in needed:
-                path.unlink(missing_ok=True)
+        for path in _ours_in(self.data, but=needed):
+            path.unlink(missing_ok=True)
 
     def _sync_data(self, user: Any) -> None:
         """Make the new files that `user` names durable. The others are about to be swept."""
-        needed = self._paths_in(user)
-        paths = [path for path in self._unsynced if path in needed]
+        needed = _names_in(user)
+        paths = [self.data / name for name in self._unsynced if name in needed]
         self._unsynced = []
         for path in [*paths, self.data] if paths else []:
             sync(path)
@@ -264,6 +259,8 @@ class Store:
         metadata.write_sealed(self._manifest, manifest)
 
 
-def _ours_in(folder: Path) -> list[Path]:
+def _ours_in(folder: Path, but: set[str]) -> list[Path]:
     """Nothing else is ever deleted."""
-    return [path for path in folder.iterdir() if FILE_NAME.fullmatch(path.name)]
+    with os.scandir(folder) as entries:
+        others = {entry.name for entry in entries} - but
+    return [folder / name for name in others if FILE_NAME.fullmatch(name)]

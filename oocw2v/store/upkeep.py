@@ -1,11 +1,15 @@
 """Checking a model, freeing its disk, and stepping back a generation."""
 
+import copy
+import secrets
+
 from oocw2v.base.workspace import first_damaged
 from oocw2v.errors import NotFoundError, StoreError
 from oocw2v.store import files
+from oocw2v.store.commit import restate
 from oocw2v.store.directory import Store
 from oocw2v.store.records import Checkpoint, files_in
-from oocw2v.store.snapshot import advice, insist_on_whole, problems
+from oocw2v.store.snapshot import Snapshot, advice, insist_on_whole, problems
 
 
 def verify(store: Store) -> int:
@@ -54,6 +58,28 @@ def damage_in_run(store: Store, state: Checkpoint) -> str | None:
     return f"{path} is not as it was at the last checkpoint" if path else None
 
 
+def add_side_files(store: Store) -> None:
+    """Give a model from the first release the checksums of blocks, once. The caller is the writer.
+
+    Without them, reading a row means hashing its whole file.
+    """
+    with Snapshot(store) as model:
+        generation = copy.deepcopy(model.generation)
+        large = [record for record in files_in(generation) if record["bytes"] > files.SMALL]
+        lacking = [record for record in large if "sums" not in record]
+        if not lacking or store.checkpoint():
+            return
+        try:
+            for record in lacking:
+                found = files.record_of(store, store.data / record["file"])
+                if found["xxh3"] != record["xxh3"]:
+                    insist_on_whole(store, model.name)
+                record["sums"] = found["sums"]
+            restate(model, generation, secrets.token_hex(8))
+        finally:
+            store.abandon_unsaved()
+
+
 def size_of(store: Store) -> int:
     return sum(path.stat().st_size for path in store.path.rglob("*") if path.is_file())
 
@@ -71,6 +97,7 @@ def clean(store: Store, *, unfinished: bool) -> list[str]:
                 if files.damaged_side(store, record):
                     files.mend_side(store, record)
             store.keep_only(names[-1:])
+            add_side_files(store)
             if len(names) > 1:
                 dropped.append("previous generation")
         store.remove_if_empty()
