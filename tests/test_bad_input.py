@@ -45,7 +45,10 @@ def test_an_iterables_own_error_reaches_the_caller(tmp_path, kind):
 
     with pytest.raises(kind, match=r"^mine$"):
         oocw2v.train(tmp_path / "m", failing(), **QUICK)
-    assert not any(tmp_path.iterdir())
+    if kind is KeyboardInterrupt:  # which keeps the work
+        assert oocw2v.open(tmp_path / "m", lazy=True).info()["unfinished"]["stage"] == "reading"
+    else:
+        assert not any(tmp_path.iterdir())
 
 
 def test_someone_elses_files_are_left_alone(tmp_path, topical_text):

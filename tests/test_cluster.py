@@ -115,7 +115,6 @@ def test_workers_page_only_when_they_must_and_change_no_bit(by_budget):
     assert tight.paged and not ample.paged and tight.bits == ample.bits
 
 
-@pytest.mark.xfail(reason="the budget leaves out the shard that a worker compares its rows with")
 def test_workers_page_within_their_budget(by_budget):
     tight, ample = by_budget
     assert tight.paged and tight.peak_mib <= 400 < ample.peak_mib

@@ -218,7 +218,9 @@ def test_a_model_of_the_first_release_takes_a_patch_as_it_is(tmp_path, method):
     ):
         assert "yew" in oocw2v.open(path).update([["yew", "oak"]] * 9, threads=1, backend="numpy")
     tables = generation_of(path)["tables"]
-    assert {shard["file"] for table in tables.values() for shard in table["base"]["shards"]} == shards
+    assert {
+        shard["file"] for table in tables.values() for shard in table["base"]["shards"]
+    } == shards
     assert all("sums" in record for record in files_in(tables)) and format_of(path) == 2
     cli("verify", path)
     cli("rollback", path)

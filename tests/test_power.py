@@ -14,10 +14,6 @@ FIRST, SECOND = random_sentences(60, 900), random_sentences(40, 900, seed=1)
 OPTIONS = QUICK | {"epochs": 1}
 
 
-def missing_sync(reason):
-    return pytest.mark.xfail(reason=reason, strict=True)
-
-
 @pytest.fixture
 def path(tmp_path):
     """An empty folder for a model."""
@@ -79,7 +75,6 @@ def importing(path, text):
     return lambda: cli("import", path, file, "--overwrite")
 
 
-@missing_sync("data/ and generations/ are not synced before the manifest names a generation")
 def test_importing_into_an_empty_folder(path, commits):
     commits(importing(path, "oak 1 2\nelm 3 4\n"))
 
@@ -100,7 +95,6 @@ def test_a_pytorch_commit(path, disk, commits):
         commits(table.commit)
 
 
-@missing_sync("the folders above a new model are not synced")
 def test_the_name_of_a_new_model_is_durable(path, disk, fresh):
     disk.cuts_during(lambda: oocw2v.train(path / "new/m", FIRST, **OPTIONS).close())
     for tree in worst(disk.cuts_now()):
@@ -151,7 +145,6 @@ def test_a_stop_is_durable(path, disk, fresh, steps):
         assert unfinished(restore(tree, fresh())) == unfinished(path)
 
 
-@missing_sync("the deletion of a checkpoint is not synced before its files go")
 def test_a_dropped_run_is_whole_or_gone(path, disk, fresh):
     def update_and_stop():
         oocw2v.train(path, FIRST, **OPTIONS).close()

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from oocw2v.base.arrays import Array, Ids, spans
-from oocw2v.base.disk import sync
 from oocw2v.base.workspace import Workspace, first_damaged, refuse_strays
 from oocw2v.paging.inboxes import Inboxes
 from oocw2v.paging.planner import NEVER, Plan
@@ -160,7 +159,6 @@ class Round:
         for inboxes in self.inboxes.values():
             inboxes.sync()
         self._work.sync()
-        sync(self.folder.parent)
         self._journal.checkpoint(self._tidy)
 
     def _tidy(self) -> None:

@@ -13,7 +13,7 @@ from oocw2v.base.disk import sync, writing
 from oocw2v.errors import InputTypeError, NotFoundError, StoreError, keep_verbatim
 from oocw2v.store import metadata
 from oocw2v.store.metadata import Manifest
-from oocw2v.store.records import FILE_NAME, Checkpoint, FileRecord, Generation, files_in
+from oocw2v.store.records import FILE_NAME, Checkpoint, Generation, files_in
 
 KEPT_GENERATIONS = 2
 
@@ -132,9 +132,11 @@ class Store:
                 )
             if not self.exists():
                 self._name_generations([])
-            with writing(self.path):
-                self._generations.mkdir(exist_ok=True)
-                self.data.mkdir(exist_ok=True)
+            if not (self._generations.is_dir() and self.data.is_dir()):
+                with writing(self.path):
+                    self._generations.mkdir(exist_ok=True)
+                    self.data.mkdir(exist_ok=True)
+                sync(self.root)
             yield
 
     def tidy(self) -> None:
@@ -151,8 +153,11 @@ class Store:
                 f"{self.path} exists and is not an oocw2v model. The model directory comes first, "
                 "then the corpus; give it a new name or an empty folder"
             )
+        new = [folder for folder in (self.root, *self.root.parents) if not folder.exists()]
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
+        for folder in new:
+            sync(folder.parent)
 
     # Only the writer may call the rest.
 
@@ -195,6 +200,7 @@ class Store:
         if self.work.exists():
             with writing(self.work):
                 self.work.replace(dropped)
+            sync(self.root)  # or a power cut could bring the run back without its files
             shutil.rmtree(dropped, ignore_errors=True)
         self.abandon_unsaved()
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from oocw2v import methods
 from oocw2v.backend import Tally
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
-from oocw2v.base.disk import DiskArray, writing
+from oocw2v.base.disk import BUFFER, DiskArray, writing
 from oocw2v.errors import ClusterError
 from oocw2v.methods.common.method import prepared_data
 from oocw2v.options import Resources, Settings
@@ -26,6 +26,7 @@ from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Unsaved
 from oocw2v.store.records import Checkpoint, FileRecord
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.tables import SHARD_BYTES
 
 CHANGES = "changes"  # a folder in the model's work folder
 ByShard = dict[int, list[changes.Changes]]
@@ -77,7 +78,10 @@ def check(order: Order) -> str:
 def _machine(order: Order) -> Machine:
     budget = Budget(order.resources.memory, whole_process=True)
     budget.require(LEAST_TO_TRAIN, "to train")
-    return Machine(order.settings, order.resources, budget, lambda _: None)
+    machine = Machine(order.settings, order.resources, budget, lambda _: None)
+    # To find its changes, each of two tables holds a second shard and two buffers.
+    budget.total -= 2 * (SHARD_BYTES + 2 * BUFFER)
+    return machine
 
 
 def train(order: Order, state: Checkpoint, stripes: range) -> Trained:
