@@ -33,6 +33,7 @@ SIZES = {
     "oocw2v.paging.planner.ROWS_AT_ONCE": 150,
     "oocw2v.methods.common.excerpt.ROWS_AT_ONCE": 90,
     "oocw2v.corpus.numbering.LOOKUP_BYTES": 300,
+    "oocw2v.corpus.subset.BATCH_BYTES": 300,
     "oocw2v.store.layers.BYTES_PER_TOKEN": 0,
     "oocw2v.store.layers.FREE_BYTES": 0,
     "oocw2v.store.patches.PAGE": 16,

@@ -29,6 +29,27 @@ class RowSet:
         for _, part in batches(rows, 1 << 20):
             self.add(part)
 
+    def add_below(self, end: int) -> None:
+        self._words[: end >> 6] = np.iinfo(np.uint64).max
+        self.add(np.arange(end & ~63, end))
+
+    def discard(self, rows: Array) -> None:
+        rows = rows[rows >= 0]
+        np.bitwise_and.at(self._words, rows >> 6, ~(_ONE << (rows & 63).astype(np.uint64)))
+        self._counted = None
+
+    def keep_first(self, count: int) -> None:
+        if count < len(self):
+            end = int(self.read(count, count + 1)[0])
+            self._words[(end >> 6) + 1 :] = 0
+            self.discard(np.arange(end, (end | 63) + 1))
+
+    def has(self, rows: Array) -> Array:
+        """Whether each is a member, which no negative number is."""
+        bits = self._words[np.maximum(rows, 0) >> 6] >> (rows & 63).astype(np.uint64) & _ONE
+        found: Array = (bits == _ONE) & (rows >= 0)
+        return found
+
     @property
     def _before(self) -> Array:
         """The members before each word, and then all of them."""

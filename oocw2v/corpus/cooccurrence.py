@@ -5,14 +5,16 @@ then lies in a small square of the matrix whose sides are even samples of the vo
 cache of any size gets many cells from each row that it holds. Growth changes no key.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from oocw2v.base.arrays import Array, Ids
-from oocw2v.base.disk import DiskArray, read_padded
+from oocw2v.base.disk import DiskArray, Readable, read_padded
 from oocw2v.base.jit import INT, compiled, helper, reads, writes
+from oocw2v.base.rowset import RowSet
 from oocw2v.store.journal import Journal
 
 ROW_BITS, DISTANCE_BITS = 26, 10
@@ -102,7 +104,7 @@ class _Level:
 
 @dataclass
 class _Cursor:
-    done: int = 0  # positions of the text
+    done: int = 0  # positions of the text, or cells
     share: float = 0.0
     levels: list[_Level] = field(default_factory=list)
     positions: list[int] | None = None  # in the runs that are being merged
@@ -135,6 +137,41 @@ def count(
     journal: Journal, text: DiskArray, window: int, earlier: DiskArray | None, out: DiskArray
 ) -> None:
     """Fill `out` with the sorted cells of the text, added to the `earlier` ones."""
+
+    def cells_of(start: int, end: int) -> Array:
+        return _count(text, start, end, window)
+
+    _sort(journal, len(text), max(1, PAIRS_AT_ONCE // window), cells_of, earlier, out)
+
+
+def renumber(journal: Journal, cells: Readable, rows: RowSet, out: DiskArray) -> None:
+    """Fill `out` with the sorted cells of two of these rows, which are numbered anew from 0."""
+
+    def cells_of(start: int, end: int) -> Array:
+        part = cells.read(start, end)
+        pairs = rows_of(part)
+        kept = rows.has(pairs).all(axis=1)
+        part = part[kept]
+        # As a sentence of two tokens, each pair gets the key that counting would give it.
+        text = np.full((len(part), 3), -1, np.int64)
+        text[:, :2] = rows.ranks(pairs[kept])
+        keys = np.empty(len(part), np.int64)
+        _list_pairs(text.reshape(-1), 0, 1, keys)
+        part["key"] = keys >> DISTANCE_BITS
+        return part.take(np.argsort(keys))
+
+    _sort(journal, len(cells), CELLS_AT_ONCE, cells_of, None, out)
+
+
+def _sort(
+    journal: Journal,
+    total: int,
+    step: int,
+    cells_of: Callable[[int, int], Array],
+    earlier: DiskArray | None,
+    out: DiskArray,
+) -> None:
+    """Merge the sorted cells of each `step` up to `total`, and the `earlier` ones, into `out`."""
     state = journal.cursor("pairs", _Cursor)
     levels = state.levels
 
@@ -149,7 +186,7 @@ def count(
         ends = levels[number].ends
         return [_Run(array_of(number), *ends[i : i + 2]) for i in range(len(ends) - 1)]
 
-    while state.done < len(text):
+    while state.done < total:
         # Merging as soon as a level is full keeps the disk used near the size of the result.
         for number, level in enumerate(levels):
             if len(level.ends) > FAN_IN:
@@ -158,11 +195,11 @@ def count(
                 levels[number + 1].ends.append(len(above))
                 journal.work.discard(level.name)
                 levels[number] = _Level()
-        end = min(len(text), state.done + max(1, PAIRS_AT_ONCE // window))
+        end = min(total, state.done + step)
         lowest = array_of(0)
-        lowest.append(_count(text, state.done, end, window))
+        lowest.append(cells_of(state.done, end))
         levels[0].ends.append(len(lowest))
-        state.done, state.share = end, end / len(text)
+        state.done, state.share = end, end / total
         journal.progress.update("counting pairs", state.share, end)
         journal.tick()
     runs = [run for number in range(len(levels)) for run in runs_of(number)]

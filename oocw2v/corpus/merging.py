@@ -27,7 +27,7 @@ class Dictionary(NamedTuple):
 
     keys: DiskArray
     counts: DiskArray
-    rows: DiskArray | None
+    rows: Readable | None
     start: int
     end: int
     entry: int

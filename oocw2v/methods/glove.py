@@ -70,6 +70,11 @@ class GloveMethod:
         self._pairs = journal.work.array("cell-pairs", ("<i4", (2,)))
         self._goals = journal.work.array("cell-goals", ("<f4", (2,)))
         journal.once("cooccurrences", self._count)
+        if not len(self._counts):  # an extract may have left none
+            raise InputError(
+                "no line has two words that reach --min-count, and the model has no pairs from "
+                "earlier text, so there is nothing to learn. Add text, or lower --min-count"
+            )
         self.hottest = journal.stage("cells", float, self._shuffle)
         self.stripe_tokens, self.stripe_bytes = STRIPE, 8 * STRIPE
         self.epoch_stripes = -(-len(self._pairs) // STRIPE)

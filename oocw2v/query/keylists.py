@@ -15,10 +15,13 @@ BYTES_PER_KEY = 100  # what a caller's list of the missing keys takes for each, 
 _ESCAPES = {"\\t": "\t", "\\n": "\n", "\\r": "\r"}  # as `vocab` and `similar` print them
 
 
-def keys_in(path: str, model: Snapshot, spare_bytes: int) -> Iterator[str]:
+def keys_in(
+    path: str, model: Snapshot, spare_bytes: int, *, required: bool = True
+) -> Iterator[str]:
     """A key for each line: the model's, if the line names one, or else the line itself.
 
-    Lines that name none may take up `spare_bytes`, since callers report them.
+    Lines that name none may take up `spare_bytes`, since callers report them. A file
+    that names none at all is refused, if a key is `required`.
     """
     found = indexed = False
     for number, line in decoding.short_lines(path):
@@ -40,7 +43,7 @@ def keys_in(path: str, model: Snapshot, spare_bytes: int) -> Iterator[str]:
                     "them all. Check that it is a list of keys, or raise --memory"
                 )
             yield line.strip()
-    if not found:
+    if required and not found:
         raise InputError(f"no line of {path} is a key of the model; give one key to a line")
 
 

@@ -22,6 +22,7 @@ from oocw2v.errors import (
 )
 from oocw2v.options import Resources, Settings
 from oocw2v.runs import cleaning
+from oocw2v.runs.extracting import EXTRACT, Chooser, Extractor
 from oocw2v.runs.machine import Machine, Trainer
 from oocw2v.runs.stages import Run, stored_ledger
 from oocw2v.sources.corpus import Corpus, absolute, paths_of
@@ -35,7 +36,7 @@ from oocw2v.store.upkeep import add_side_files, damage_in_run
 
 @dataclass
 class Job:
-    """One command's work on one model. Each method says whether it made a new generation."""
+    """One command's work on one model. Each method says whether it trained a generation."""
 
     store: Store
     resources: Resources
@@ -68,6 +69,13 @@ class Job:
             corpus = Corpus(data, settings, options.get("tokenizer"), self.budget)
             return self._start("update", settings, trainer, corpus, earlier, overwrite=False)
 
+    def extract(self, source: Snapshot, choose: Chooser, *, overwrite: bool) -> bool:
+        self.budget.require(LEAST_TO_TRAIN, "to extract")
+        Extractor(self.store, self.resources, self.control).extract(
+            source, choose, overwrite=overwrite
+        )
+        return False
+
     def resume(self) -> bool:
         with self.store.writer(), contextlib.ExitStack() as stack:
             state = self.store.checkpoint()
@@ -78,8 +86,14 @@ class Job:
                 self.control.progress.say(f"{self.store.path} has no unfinished work")
                 return False
             if state.kind == cleaning.MERGE:
-                return cleaning.merge(self.store, self.resources, self.budget, self.control)
+                if cleaning.merge(self.store, self.resources, self.budget, self.control):
+                    self.control.progress.say(f"{self.store.path}: its updates are merged")
+                return False
             self._refuse_unusable(state)
+            if state.kind == EXTRACT:
+                self.budget.require(LEAST_TO_TRAIN, "to extract")
+                Extractor(self.store, self.resources, self.control).resume(state)
+                return False
             settings, corpus = Settings(**state.settings), None
             if "reading" not in state.results:
                 if not state.paths:
@@ -115,6 +129,10 @@ class Job:
         with Snapshot(self.store) as model:
             if model.imported:
                 raise SettingsError(f"{self.store.path} holds imported vectors. {cure}")
+            if any(run["added"] < 0 for run in model.generation["history"]):
+                raise SettingsError(
+                    f"{self.store.path} holds keys extracted from another model. {cure}"
+                )
             if differences := Settings(**settings.stored()).differences(model.settings):
                 raise SettingsError(
                     f"{self.store.path} was trained with other settings than "

@@ -23,6 +23,7 @@ def commit(
     vocabulary: Segments,
     arrays: Mapping[str, Segments] = {},
     merged: Mapping[str, TableRecord] = {},
+    origin: Generation | None = None,
     name: str | None = None,
 ) -> None:
     """Make these files the model's present generation. The caller is the store's writer.
@@ -30,9 +31,14 @@ def commit(
     It follows `earlier`, whose other tables and arrays it keeps; without one it starts a history.
     `run` is for the history, and has at least the kind, settings, data, tokens and words.
     `merged` has tables of `earlier` in fewer layers, for both generations to share.
+    `origin` is another model's generation, whose history this goes on from. No generation is then
+    kept before it, as one might hold the keys that it leaves out.
     `name` is that of the checkpoint which this completes.
     """
     before: Mapping[str, Any] = earlier.generation if earlier else {}
+    kept = store.generations()
+    if origin:
+        before, kept = {**origin, "tables": {}, "arrays": {}}, []
     date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     entry = {**run, "date": date, "added": run["words"] - before.get("words", 0)}
     generation = Generation(
@@ -48,7 +54,7 @@ def commit(
     new = {}
     if earlier and any(table != before["tables"][key] for key, table in merged.items()):
         new[secrets.token_hex(8)] = _restated(earlier, {"tables": {**before["tables"], **merged}})
-    _publish(store, earlier, new | {name or secrets.token_hex(8): generation}, store.generations())
+    _publish(store, earlier, new | {name or secrets.token_hex(8): generation}, kept)
 
 
 def restate(present: Snapshot, entries: Mapping[str, Any], name: str) -> None:

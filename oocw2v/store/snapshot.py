@@ -79,6 +79,15 @@ class Snapshot:
     def imported(self) -> bool:
         return bool(self.generation["history"][0]["kind"] == "import")
 
+    @property
+    def imported_rows(self) -> int:
+        """How many rows, from the first on, came from a vector file."""
+        history = self.generation["history"]
+        rows: int = history[0]["words"] if self.imported else 0
+        for run in history:
+            rows = run.get("imported_rows", rows)  # an extract may have removed some
+        return rows
+
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.store, self.generation["vocabulary"])

@@ -41,7 +41,7 @@ class Excerpt:
         self._record = journal.stage("touched", _Chosen, lambda: self._choose(texts)).rows
         self.rows = files.open_array(journal.store, self._record)
         journal.once("renumbered", lambda: self._renumber(texts))
-        imported = earlier.generation["history"][0]["words"] if earlier.imported else 0
+        imported = earlier.imported_rows
         # The rows of imported vectors come first, then the other old ones, then the new.
         self.imported, self.old = SortedRows(self.rows).between(imported, len(earlier.vectors))
 

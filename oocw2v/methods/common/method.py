@@ -35,9 +35,13 @@ class Prepared:
 
     @property
     def earlier_tokens(self) -> int:
-        """Those that had rows when they were read."""
+        """Those that had rows when they were read, and whose keys no extract has removed."""
         runs = self.earlier.generation["history"] if self.earlier else []
-        return sum(run["tokens"] - run.get("under_min_count", 0) for run in runs)
+        tokens = 0
+        for run in runs:
+            tokens = round(tokens * run.get("share_kept", 1))
+            tokens += run["tokens"] - run.get("under_min_count", 0)
+        return tokens
 
     def stored(self, name: str) -> Segments | None:
         return self.earlier.generation["arrays"].get(name) if self.earlier else None

@@ -3,12 +3,15 @@
 import numpy as np
 
 from oocw2v.base.arrays import Array
-from oocw2v.base.disk import Computed, Readable, chained, take
+from oocw2v.base.disk import BUFFER, Computed, Readable, batches, chained, take
 from oocw2v.base.draws import key_for
+from oocw2v.base.rowset import RowSet
+from oocw2v.methods.common import blocks
 from oocw2v.methods.common.method import Prepared
-from oocw2v.store import layers
+from oocw2v.store import files, layers
 from oocw2v.store.directory import Store
-from oocw2v.store.records import Segments
+from oocw2v.store.journal import Journal
+from oocw2v.store.records import FileRecord, Segments
 
 FILL = 0.9  # of its cap that a full sample is thinned to, so that updates can add to it
 
@@ -38,3 +41,23 @@ def save(store: Store, data: Prepared, new: Readable, stripe_tokens: int) -> Seg
         thinned = evenly(chained([old, added]), round(FILL * room), key)
         return layers.save(store, "replay", thinned)
     return layers.extended(store, "replay", data.stored("replay"), added, whole=data.whole)
+
+
+def renumbered(journal: Journal, stripes: Readable, rows: RowSet, window: int) -> FileRecord:
+    """A sample with only these rows, numbered anew from 0.
+
+    It is cut into full blocks again, since an update measures its replay in blocks.
+    """
+    text, edge = journal.work.array("replay-text", "<i4"), blocks.margin(window)
+    step = max(1, BUFFER // 4 // stripes.dtype.itemsize)
+    for start, end in journal.spans("replay-text", len(stripes), step, "renumbering"):
+        part = stripes.read(start, end)[..., edge : 1 - edge].copy()
+        part[..., -1] = -1  # the next block is from elsewhere in the text
+        tokens = rows.ranks(part[(part < 0) | rows.has(part)])
+        follows_token = np.append(False, tokens[:-1] >= 0)
+        text.append(tokens[(tokens >= 0) | follows_token])
+    cut = blocks.blocks_of(text, window)
+    parts = (part for _, part in batches(cut))
+    return files.save_array(
+        journal.store, "replay", stripes.dtype, len(cut) // blocks.STRIPE, parts
+    )

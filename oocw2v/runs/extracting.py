@@ -1,0 +1,231 @@
+"""`extract`: a new model of some of another's keys, which shares no file with it."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oocw2v.base.arrays import Floats, spans
+from oocw2v.base.disk import chained, free_bytes
+from oocw2v.base.progress import Progress
+from oocw2v.base.units import show_size
+from oocw2v.corpus import cooccurrence
+from oocw2v.corpus.subset import Choice, Subset, subset_of
+from oocw2v.errors import Error, InputError, SettingsError, Stopped, StoreError
+from oocw2v.methods.common import replay
+from oocw2v.options import Resources
+from oocw2v.store import layers
+from oocw2v.store.commit import commit
+from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control, Journal
+from oocw2v.store.merging import write_table
+from oocw2v.store.records import WORK_VERSION, Checkpoint, FileRecord, TableRecord
+from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.upkeep import damage_in_run
+
+EXTRACT = "extract"  # the kind of its run
+ROWS_AT_ONCE = 1 << 16  # with short vectors, the rows' numbers take more room than their values
+
+Chooser = Callable[[Progress], Choice]
+
+
+@dataclass
+class _Request:
+    """Two extractions of the same request write the same files."""
+
+    generation: str
+    choice: str  # its digest
+    missing: int
+
+
+@dataclass
+class Extractor:
+    store: Store  # of the new model
+    resources: Resources
+    control: Control
+
+    def extract(self, source: Snapshot, choose: Chooser, *, overwrite: bool) -> None:
+        """Begin, or carry on if the unfinished run is of the same vectors and keys."""
+        store = self.store
+        _refuse_place(source.store, store)
+        self._replaceable(overwrite=overwrite)  # before reading a long list of keys
+        choice = choose(self.control.progress)
+        request = _Request(source.name, choice.digest(), choice.missing)
+        with store.writer(create=True):
+            state = self._replaceable(overwrite=overwrite)
+            if state and self._is_for(state, request):
+                self.control.progress.say(f"carrying on from the checkpoint in {store.path}")
+            else:
+                store.drop_checkpoint()
+                state = Checkpoint(
+                    run=secrets.token_hex(8),
+                    kind=EXTRACT,
+                    settings=source.settings.stored(),
+                    names=[str(source.store.path)],
+                    paths=[str(source.store.root)],
+                    version=WORK_VERSION,
+                    stage="extracting",
+                    words=len(choice.rows),
+                    results={"request": vars(request)},
+                )
+            self._run(state, source, choice)
+
+    def resume(self, state: Checkpoint) -> None:
+        """The caller is the store's writer, and has checked the run's files."""
+        assert state.paths
+        origin, name = Store(state.paths[0]), state.results["request"]["generation"]
+        again = f"run `oocw2v extract` again, with {self.store.path} as the new model"
+        if not origin.exists() or name not in origin.generations():
+            raise InputError(f"{origin.path} has moved or changed since the extract began; {again}")
+        if "choice" not in state.results:
+            raise InputError(f"the extract stopped before it had saved its keys; {again}")
+        with Snapshot(origin, name) as source:
+            self._run(state, source, None)
+
+    def _replaceable(self, *, overwrite: bool) -> Checkpoint | None:
+        """Refuse a directory that holds something to lose. Returns its unfinished extract."""
+        store, state = self.store, None
+        if not store.exists():
+            return None
+        with contextlib.suppress(StoreError) if overwrite else contextlib.nullcontext():
+            state = store.checkpoint()
+        if state and state.kind == EXTRACT:
+            return state  # if there is a model as well, it was given up when this began
+        if not overwrite and (state or store.generations()):
+            raise SettingsError(
+                f"{store.path} holds a model; choose another directory, or pass --overwrite"
+            )
+        return None
+
+    def _is_for(self, state: Checkpoint, request: _Request) -> bool:
+        same = state.version == WORK_VERSION and state.results["request"] == vars(request)
+        return same and not damage_in_run(self.store, state)
+
+    def _run(self, state: Checkpoint, source: Snapshot, choice: Choice | None) -> None:
+        store = self.store
+        try:
+            journal = Journal(store, state, self.resources, self.control)
+            with contextlib.closing(journal.work):
+                if not journal.has_result("choice"):
+                    assert choice
+                    _check_room(store, source, len(choice.rows))
+                    store.write_checkpoint(state)
+                    choice.save(journal.work)
+                    state.results["choice"] = None
+                    journal.checkpoint()
+                choice = choice or Choice.saved(journal.work, source.vocabulary)
+                _Extraction(journal, source, choice).go()
+        except Stopped:
+            raise
+        except Exception:
+            with contextlib.suppress(Error):
+                store.drop_checkpoint()
+                store.remove_if_empty()
+            raise
+
+
+def _refuse_place(source: Store, new: Store) -> None:
+    target = Path(os.path.realpath(new.root))
+    for place in (target, *target.parents):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            if place.samefile(source.root):
+                where = "is" if place == target else "is inside"
+                raise SettingsError(
+                    f"{new.path} {where} the model that is being read; name another directory"
+                )
+    begun = new.exists() or (target / "lock").exists()
+    if target.exists() and not begun and (not target.is_dir() or any(target.glob("[!.]*"))):
+        raise SettingsError(
+            f"{new.path} exists and is not an oocw2v model; give a new name or an empty folder"
+        )
+
+
+def _check_room(store: Store, source: Snapshot, words: int) -> None:
+    """Refuse at once what certainly cannot be saved."""
+    needed = 4 * words * sum(table["width"] for table in source.generation["tables"].values())
+    free = free_bytes(store.data)
+    if needed > free:
+        raise StoreError(
+            f"{store.path} needs at least {show_size(needed)} of disk and {show_size(free)} is "
+            "free. Make room, or extract fewer keys"
+        )
+
+
+class _Extraction:
+    def __init__(self, journal: Journal, source: Snapshot, choice: Choice) -> None:
+        self._journal, self._source, self._choice = journal, source, choice
+
+    def go(self) -> None:
+        journal, source = self._journal, self._source
+        generation = source.generation
+        settings = generation["history"][-1]["settings"]  # what the next update compares with
+        subset = journal.stage(
+            "subset",
+            Subset,
+            lambda: subset_of(journal, source.vocabulary, self._choice, settings["min_count"]),
+        )
+        tables = {name: self._table(name) for name in generation["tables"]}
+        arrays = {name: self._array(name) for name in generation["arrays"]}
+        run: dict[str, Any] = {
+            "kind": EXTRACT,
+            "settings": settings,
+            "data": journal.state.names[0],
+            "seconds": journal.seconds(),
+            "tokens": 0,
+            "words": len(self._choice.rows),
+            "distinct": subset.distinct,
+            "missing": journal.result("request", _Request).missing,
+            "share_kept": subset.share_kept,
+        }
+        if source.imported:
+            run["imported_rows"] = int(self._choice.rows.ranks(np.array([source.imported_rows]))[0])
+        journal.work.close()
+        commit(
+            journal.store,
+            None,
+            run,
+            tables=tables,
+            vectors=generation["vectors"],
+            vocabulary=subset.vocabulary,
+            arrays=arrays,
+            origin=generation,
+            name=journal.state.run,
+        )
+        journal.progress.say(
+            f"{journal.store.path}: {run['words']:,} of the {generation['words']:,} words of "
+            f"{source.store.path}, dim {source.settings.dim}"
+        )
+
+    def _table(self, name: str) -> TableRecord:
+        table, chosen = self._source.table(name), self._choice.rows
+        if "keys" in table.record:
+            raise InputError(f"extract cannot copy the table {name!r}, which has keys of its own")
+
+        def values(start: int, end: int) -> Floats:
+            out = np.empty(end - start, table.dtype)
+            for low, high in spans(end - start, min(table.batch, ROWS_AT_ONCE)):
+                out[low:high] = table.gather(chosen.read(start + low, start + high))
+            return out
+
+        return write_table(self._journal, "copying", name, table.width, len(chosen), values)
+
+    def _array(self, name: str) -> FileRecord:
+        return self._journal.stage(f"array-{name}", FileRecord, lambda: self._new_array(name))
+
+    def _new_array(self, name: str) -> FileRecord:
+        """Only the replay sample and the co-occurrences hold row numbers."""
+        journal, source, chosen = self._journal, self._source, self._choice.rows
+        array = chained(layers.opened(source.store, source.generation["arrays"][name]))
+        renumbering = len(chosen) < len(source.vectors)
+        if renumbering and name == "replay":
+            return replay.renumbered(journal, array, chosen, source.settings.window)
+        if renumbering and name == "cooccurrences":
+            cells = journal.work.array(name, cooccurrence.CELL)
+            journal.once(name, lambda: cooccurrence.renumber(journal, array, chosen, cells))
+            array = cells
+        return layers.save(journal.store, name, array)
