@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,6 +24,7 @@ from oocw2v.options import (
     refuse_unknown,
 )
 from oocw2v.query import drift, evaluation
+from oocw2v.query.lookup import Key
 from oocw2v.query.search import Searcher
 from oocw2v.report.page import write_report
 from oocw2v.runs import cleaning, starting
@@ -203,6 +205,33 @@ class Model(Vectors):
             job.update(corpus, options)
         self._show_own_work()
         return self
+
+    def extract(
+        self,
+        new: PathLike,
+        *,
+        keys: Iterable[Key] | os.PathLike[str] | None = None,
+        without: Iterable[Key] | os.PathLike[str] | None = None,
+        limit: int | None = None,
+        overwrite: bool = False,
+        memory: str | int | None = None,
+        max_time: str | float | None = None,
+        progress: bool = False,
+    ) -> "Model":
+        """Make a model in the directory `new` of some of these keys, in row order, and return it.
+
+        It has the first `limit` rows, of `keys` or of all, that are not among `without`. Each of
+        those two is a list, or the `Path` of a file with one key to a line.
+        """
+        source, limit = self._open, None if limit is None else checked("limit", limit)
+        memory = self._memory if memory is None else memory
+        options = {"memory": memory, "max_time": max_time, "progress": progress}
+        with starting.job(Store(new), options) as job:
+            from oocw2v.query.choosing import choose  # brings in the compiler
+
+            chosen = functools.partial(choose, source, keys, without, limit)
+            job.extract(source, chosen, overwrite=overwrite)
+        return Model(new, memory=memory)
 
     # The rest are about the directory as it is now, whichever generation this object shows.
 

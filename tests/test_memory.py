@@ -31,6 +31,7 @@ READING = {
     "verify": ([], "2 kept generations"),
 }
 OTHERS = {"train", "update", "resume", "plan", "export", "import", "rollback", "clean", "doctor"}
+OTHERS |= {"extract"}
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +127,13 @@ def test_export_and_import(folder, trained):
     within(TO_READ, "export", trained, folder / "vectors.bin")
     within(TO_TRAIN, "import", folder / "imported", folder / "vectors.bin")
     assert keys_in(folder / "imported") == KEYS
+
+
+def test_extract(folder, updated):
+    (folder / "unwanted.txt").write_text("k5\n")
+    within(TO_TRAIN, "extract", updated, folder / "fewer", "--without", folder / "unwanted.txt")
+    assert keys_in(folder / "fewer") == KEYS + 99
+    shutil.rmtree(folder / "fewer")
 
 
 @pytest.mark.parametrize(("command", "keys"), [("rollback", KEYS), ("clean", KEYS + 100)])

@@ -1,5 +1,6 @@
 """The commands that train."""
 
+import functools
 import json
 import signal
 import time
@@ -21,10 +22,11 @@ from oocw2v.cli.options import (
 )
 from oocw2v.errors import Stopped
 from oocw2v.model import load_vectors
-from oocw2v.options import Hardware, Learning, ResourceOptions, Sampling, Updating
+from oocw2v.options import OPTIONS, Hardware, Learning, ResourceOptions, Sampling, Updating
 from oocw2v.runs import starting
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
+from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.status import describe
 
 if TYPE_CHECKING:
@@ -122,6 +124,39 @@ def import_(
     progress.for_user(True).say(f"{model}: {facts['words']:,} words, dim {facts['dim']}")
     if as_json:
         print(json.dumps(facts))
+
+
+@app.command()
+def extract(
+    model: ModelPath,
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The new model's directory.")],
+    keys: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Only these keys, one a line.")
+    ] = None,
+    without: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="None of these keys, one a line.")
+    ] = None,
+    limit: Limit = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model.")] = False,
+    memory: Memory = None,
+    max_time: Annotated[
+        str | None, typer.Option(metavar="TIME", help=OPTIONS["max_time"].help)
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a new model of some of the keys, or a fixed copy of all. Run again, it resumes.
+
+    Example: oocw2v extract news.model small.model --without names.txt --limit 100000
+    """
+
+    def work(job: "Job") -> bool:
+        from oocw2v.query.choosing import choose  # brings in the compiler
+
+        with Snapshot(Store(model)) as source:
+            chosen = functools.partial(choose, source, keys, without, limit)
+            return job.extract(source, chosen, overwrite=overwrite)
+
+    _run(new, {"memory": memory, "max_time": max_time}, as_json, work)
 
 
 def _paths(corpus: list[str]) -> list[Path | str]:

@@ -75,6 +75,8 @@ def information(model: Path, facts: dict[str, Any]) -> str:
     ]
     for number, run in enumerate(facts["history"]):
         outcome = f"{run['tokens']:,} tokens, {run['added']:,} words added"
+        if run["kind"] == "extract":
+            outcome = f"{counted(-run['added'], 'word')} removed"
         label = "" if number else "history"
         rows.append((label, f"{run['date']} {run['kind']} {run['data']}: {outcome}"))
     return "\n".join([cell(model), *_aligned(rows)])
