@@ -196,13 +196,14 @@ class Model(Vectors):
         return Batches(one_pass, checked("prefetch", prefetch), repeatable=text.repeatable)
 
     @listing(RunOptions, defaults=False)
-    def update(self, corpus: Any, **options: Unpack[RunOptions]) -> "Model":
+    def update(self, corpus: Any, *, again: bool = False, **options: Unpack[RunOptions]) -> "Model":
         """Grow the vocabulary and train on new data; this object then shows the result.
 
-        The settings default to the model's own.
+        The settings default to the model's own. Text that the model has already is skipped; with
+        `again` it is trained on, though not counted a second time.
         """
         with starting.job(self._store, {"memory": self._memory, **options}) as job:
-            job.update(corpus, options)
+            job.update(corpus, options, again=bool(again))
         self._show_own_work()
         return self
 

@@ -36,6 +36,7 @@ SIZES = {
     "oocw2v.corpus.subset.BATCH_BYTES": 300,
     "oocw2v.store.layers.BYTES_PER_TOKEN": 0,
     "oocw2v.store.layers.FREE_BYTES": 0,
+    "oocw2v.store.multimap.PAGE": 4,
     "oocw2v.store.patches.PAGE": 16,
     "oocw2v.store.tables.SHARD_BYTES": 2000,
     "oocw2v.sources.decoding.PIECE": 150,

@@ -115,6 +115,12 @@ def mapped(array: Readable, change: Callable[[Array], Array]) -> Readable:
     return Computed(array.dtype, len(array), lambda start, end: change(array.read(start, end)))
 
 
+def window(array: Readable, first: int, last: int) -> Readable:
+    """The items from `first` up to `last`."""
+    length = last - first
+    return Computed(array.dtype, length, lambda start, end: array.read(first + start, first + end))
+
+
 def chained(arrays: Sequence[Readable]) -> Readable:
     """One array after another."""
     starts = [0, *itertools.accumulate(map(len, arrays))]

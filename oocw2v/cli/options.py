@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from oocw2v import methods
+from oocw2v.base.values import SWITCH
 from oocw2v.options import OPTIONS, Option, flag, options_in
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -28,7 +29,10 @@ def _flag(name: str, *, with_default: bool) -> Any:
     metavar = "|".join(methods.names()) if name == "method" else option.kind.metavar
     default = option.otherwise or (_default(name, option) if with_default else "")
     text = f"{option.help}  [default: {default}]" if default else option.help
-    declared = typer.Option(flag(name), metavar=metavar or None, help=text, show_default=False)
+    names = flag(name)
+    if option.kind is SWITCH:  # an update may have inherited it
+        names += "/" + flag(f"no_{name}")
+    declared = typer.Option(names, metavar=metavar or None, help=text, show_default=False)
     return Annotated[option.kind.typed_as | None, declared]
 
 

@@ -58,12 +58,20 @@ def train(
 
 @app.command()
 @taking(Updating, ResourceOptions, inheriting=(Learning, Sampling))
-def update(model: ModelPath, corpus: CorpusPaths, as_json: Json = False, **options: Any) -> None:
+def update(
+    model: ModelPath,
+    corpus: CorpusPaths,
+    again: Annotated[
+        bool, typer.Option("--again", help="Also train on text that the model has, uncounted.")
+    ] = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
     """Grow the vocabulary and train on new data. Options default to the model's own.
 
     Example: oocw2v update news.model january.txt
     """
-    _run(model, options, as_json, lambda job: job.update(_paths(corpus), options))
+    _run(model, options, as_json, lambda job: job.update(_paths(corpus), options, again=again))
 
 
 @app.command()
@@ -189,6 +197,8 @@ def _run(
     facts = describe(store) | {
         "backend": control.backend,
         "pages": control.pages,
+        "skipped_files": control.skipped_files,
+        "grown_files": control.grown_files,
         "peak_rss_bytes": system.peak_resident_bytes(),
         "seconds": round(time.monotonic() - control.started, 3),
     }

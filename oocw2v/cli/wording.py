@@ -41,6 +41,8 @@ def summary(model: Path, facts: dict[str, Any]) -> str:
         why = "under min_count, or beyond max_vocab"
         unused = ("without a vector", f"{run['under_min_count']:,} ({why})")
     rows = [("tokens read", f"{run['tokens']:,}, of {run['distinct']:,} keys seen in all"), unused]
+    if run["again"]:
+        rows.append(("read again", f"{run['again']:,}, not counted"))
     if run["replayed"]:
         rows.append(("replayed", f"{run['replayed']:,} {passes}"))
     rows += [

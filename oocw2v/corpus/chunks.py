@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oocw2v.base.arrays import Array, Ids
+from oocw2v.base.disk import Computed, Readable
 from oocw2v.base.workspace import Workspace
 from oocw2v.corpus.merging import Dictionary
 from oocw2v.sources import dictionary
@@ -31,6 +32,10 @@ def count(pieces: list[Piece], tokenizer: str) -> Counted:
     return Counted(keys, dictionary.tally(ids, distinct), ids, too_long)
 
 
+def count_each(texts: list[list[Piece]], tokenizer: str) -> list[Counted]:
+    return [count(pieces, tokenizer) for pieces in texts]
+
+
 def gathered(pieces: Iterable[Piece], notes: Notes) -> Iterator[list[Piece]]:
     """A chunk's worth at a time, for a pass that needs no checkpoints."""
     chunk, size = [], 0
@@ -45,8 +50,12 @@ def gathered(pieces: Iterable[Piece], notes: Notes) -> Iterator[list[Piece]]:
 
 
 class Chunks:
-    def __init__(self, work: Workspace, dropped: list[list[int]]) -> None:
-        """`dropped` lists the spans of chunks whose source turned out to be known already."""
+    def __init__(self, work: Workspace, dropped: list[list[int]], *, again: bool = False) -> None:
+        """`dropped` lists the spans of chunks whose text the model turned out to have already.
+
+        To be trained on `again`, those come after the others, and their keys count for nothing.
+        """
+        self._again = again
         self.keys = work.array("chunk-keys", np.uint8)
         self.counts = work.array("chunk-counts", "<i4")
         self.ids = work.array("chunk-ids", "<i4")
@@ -65,15 +74,29 @@ class Chunks:
         self._records.append(record)
 
     def records(self) -> Array:
-        kept = np.ones(len(self), bool)
+        return np.concatenate([self.new(), self.repeated()])
+
+    def new(self) -> Array:
+        return self._records.read()[~self._is_dropped()]
+
+    def repeated(self) -> Array:
+        return self._records.read()[self._is_dropped() & self._again]
+
+    def _is_dropped(self) -> Array:
+        dropped = np.zeros(len(self), bool)
         for start, end in self._dropped:
-            kept[start:end] = False
-        return self._records.read()[kept]
+            dropped[start:end] = True
+        return dropped
 
     def dictionaries(self) -> list[Dictionary]:
-        records = self.records()
+        dtype = self.counts.dtype
+        zeros = Computed(dtype, len(self.counts), lambda start, end: np.zeros(end - start, dtype))
+        new = self._dictionaries(self.new(), self.counts)
+        return new + self._dictionaries(self.repeated(), zeros)
+
+    def _dictionaries(self, records: Array, counts: Readable) -> list[Dictionary]:
         return [
-            Dictionary(self.keys, self.counts, None, start, end, entry)
+            Dictionary(self.keys, counts, None, start, end, entry)
             for (start, end), (entry, _) in zip(
                 records["keys"].tolist(), records["counts"].tolist(), strict=True
             )

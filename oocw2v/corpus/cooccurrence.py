@@ -79,7 +79,7 @@ def rows_of(cells: Array) -> Ids:
     return rows
 
 
-def _count(text: DiskArray, start: int, end: int, window: int) -> Array:
+def _count(text: Readable, start: int, end: int, window: int) -> Array:
     tokens = read_padded(text, start - window, end, -1).astype(np.int64)
     pairs = np.empty((end - start) * window, np.int64)
     pairs = pairs[: _list_pairs(tokens, window, window, pairs)]
@@ -134,7 +134,7 @@ def _merge(journal: Journal, runs: list[_Run], state: _Cursor, out: DiskArray) -
 
 
 def count(
-    journal: Journal, text: DiskArray, window: int, earlier: DiskArray | None, out: DiskArray
+    journal: Journal, text: Readable, window: int, earlier: DiskArray | None, out: DiskArray
 ) -> None:
     """Fill `out` with the sorted cells of the text, added to the `earlier` ones."""
 

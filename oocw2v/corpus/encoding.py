@@ -15,6 +15,9 @@ from oocw2v.store.journal import Journal
 class Encoded:
     tokens: int = 0
     neighbours: int = 0  # tokens that follow another in a sentence
+    # At the end of the text is what the model had already, if it is to be trained on again.
+    tokens_again: int = 0
+    positions_again: int = 0
 
 
 @compiled(writes("int32"), reads("int32"), INT)
@@ -33,7 +36,7 @@ def _to_rows(ids: Array, rows: Array, last: int) -> tuple[int, int, int]:
 
 def encode(journal: Journal, chunks: Chunks, rows: DiskArray, out: DiskArray) -> Encoded:
     """`rows` has the row of each entry of the chunks' dictionaries."""
-    records = chunks.records()
+    records, new = chunks.records(), len(chunks.new())
     totals = journal.cursor("encoding", Encoded)
     for number in journal.steps("encoding", len(records), "encoding"):
         ids = chunks.ids.read(*records["ids"][number].tolist())
@@ -44,4 +47,7 @@ def encode(journal: Journal, chunks: Chunks, rows: DiskArray, out: DiskArray) ->
         out.append(ids[:size])
         totals.tokens += tokens
         totals.neighbours += neighbours
+        if number >= new:
+            totals.tokens_again += tokens
+            totals.positions_again += size
     return totals

@@ -26,7 +26,7 @@ class Dictionary(NamedTuple):
     """Sorted keys at `keys[start:end]`; their counts, and any rows, begin at `entry`."""
 
     keys: DiskArray
-    counts: DiskArray
+    counts: Readable
     rows: Readable | None
     start: int
     end: int

@@ -17,3 +17,5 @@ class Text(Numbered):
     tokens: int  # that have rows
     neighbours: int
     whole: bool  # the run rewrites the model, and leaves no layers
+    tokens_again: int = 0  # the last of the text, which the model had already
+    positions_again: int = 0

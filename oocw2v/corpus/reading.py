@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from oocw2v.base.disk import DiskArray, batches
 from oocw2v.corpus import chunks, ledger
 from oocw2v.corpus.chunks import CHUNK_BYTES, Chunks, Counted
+from oocw2v.corpus.growth import Parts
+from oocw2v.corpus.ledger import Record
 from oocw2v.errors import OtherDataError
 from oocw2v.sources import advice
 from oocw2v.sources.corpus import Corpus, Source
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.notes import Notes
-from oocw2v.sources.rules import LONGEST_TOKEN
+from oocw2v.sources.rules import BREAK, LONGEST_TOKEN
+from oocw2v.store import multimap
 from oocw2v.store.journal import Journal
+from oocw2v.store.records import Segments
 
 BYTES_PER_WORKER = 14 * CHUNK_BYTES
 _MOST_SOURCES = 4096  # in a chunk
@@ -27,16 +32,35 @@ class _Batch:
     """The text of one chunk, and where the reading stands after it."""
 
     pieces: list[Piece] = field(default_factory=list)
+    old: list[Piece] = field(default_factory=list)  # text to be trained on again, and not counted
     size: int = 0
-    finished: list[tuple[int, int, int]] = field(default_factory=list)  # ledger records
-    repeats: int = 0  # how many of those the model had already
+    finished: list[Record] = field(default_factory=list)
+    added: list[Record] = field(default_factory=list)  # those that the model's ledger is to get
+    pairs: list[ledger.Pair] = field(default_factory=list)  # for its index
+    repeats: int = 0  # how many of the finished ones the model had already
+    grown: list[str] = field(default_factory=list)  # those whose beginning it had
     partial: tuple[int, int] = (0, 0)  # pieces taken from an unfinished source, and their hash
-    drops_partial: bool = False  # that source has ended, and the model had it already
+    drops_partial: bool = False  # the model had the text of that source's earlier chunks
     consumed: int = 0
 
-    def add(self, pieces: list[Piece]) -> None:
-        self.pieces += pieces
-        self.size += sum(len(piece.data) for piece in pieces)
+    def add(self, piece: Piece) -> None:
+        if piece.data or piece.notes:
+            self.pieces.append(piece)
+            self.size += len(piece.data)
+
+    def take_text(self, other: "_Batch") -> None:
+        self.pieces += other.pieces
+        self.old += other.old
+        self.size += other.size
+        self.drops_partial |= other.drops_partial
+
+    def prove_old(self, *, again: bool, large: bool) -> None:
+        """The model has all that has come of this source so far."""
+        if again:
+            self.old += [*self.pieces, Piece(BREAK, tokenized=True)]
+        else:
+            self.size = 0
+        self.pieces, self.drops_partial = [], large
 
 
 @dataclass
@@ -45,6 +69,9 @@ class _Cursor:
     partial_from: int = 0  # that source's first chunk
     dropped: list[list[int]] = field(default_factory=list)
     repeats: int = 0
+    grown: int = 0
+    first_grown: str = ""
+    texts: int = 0  # new sources that are not empty
     tokens: int = 0
     notes: dict[str, Any] = field(default_factory=dict)
 
@@ -57,6 +84,8 @@ class Read:
     notes: list[str]
     sources: int
     repeats: int  # sources that the model had already
+    grown: int = 0  # those whose beginning it had
+    again: int = 0  # tokens that it had, which are trained on and not counted
     read_as: list[str] = field(default_factory=list)  # what was chosen for each kind of file
 
 
@@ -65,33 +94,61 @@ class Reader:
         self._journal, self._known, self._run = journal, known, run
         self._cursor = journal.cursor("reading", _Cursor)
         self._notes, self._advised = Notes(self._cursor.notes), False
-        self.ledger = journal.work.array("ledger", ledger.RECORD)
+        self._again = journal.state.again
+        self._shared = _Batch()  # the small sources that are waiting for a chunk to fill
+        self._finished = journal.work.array("ledger", ledger.RECORD)
+
+    @property
+    def _added(self) -> DiskArray:
+        return self._journal.work.array("ledger-added", ledger.RECORD)
+
+    @property
+    def _pairs(self) -> DiskArray:
+        return self._journal.work.array("ledger-pairs", multimap.PAIR)
 
     def chunks(self) -> Chunks:
-        return Chunks(self._journal.work, self._cursor.dropped)
+        return Chunks(self._journal.work, self._cursor.dropped, again=self._again)
+
+    def finished(self) -> Iterator[Record]:
+        """The sources that have been read to their end."""
+        return ledger.each_of(self._finished)
+
+    def copies(self) -> int:
+        """Once all is read: how many new sources have the same text as another."""
+        parts = (part["value"] for _, part in batches(self._sorted_pairs()))
+        return self._cursor.texts - sum(int(np.sum(values == ledger.WHOLE)) for values in parts)
+
+    def save(self, *, whole: bool) -> dict[str, Segments]:
+        """The model's ledger and its index, with what has been read."""
+        arrays = self._known.extended(self._added, self._sorted_pairs(), whole=whole)
+        self._journal.work.discard("ledger-")
+        return arrays
+
+    def _sorted_pairs(self) -> DiskArray:
+        return multimap.sort(self._journal, "ledger-sorted", self._pairs)
 
     def read(self, corpus: Corpus, tokenizer: str, pool: Executor, workers: int) -> Read:
         stored = self.chunks()
-        pending: deque[tuple[_Batch, Future[Counted]]] = deque()
+        pending: deque[tuple[_Batch, Future[list[Counted]]]] = deque()
 
         def store_oldest() -> None:
             batch, counted = pending.popleft()
             self._store(stored, batch, counted.result())
-            share = batch.consumed / corpus.size if corpus.size else None
-            self._journal.progress.update("reading", share, self._cursor.tokens)
+            self._journal.progress.update("reading", _share(batch, corpus), self._cursor.tokens)
             self._journal.tick()
 
         def next_batch() -> _Batch | None:
             try:
-                return next(batches, None)
+                return next(coming, None)
             except KeyboardInterrupt:  # it came from the corpus, so no step is half done
                 self._journal.checkpoint(may_stop=False)
                 raise
 
-        batches = self._batches(corpus)
+        coming = self._batches(corpus, tokenizer)
         for batch in iter(next_batch, None):
             self._advise(batch, tokenizer)
-            pending.append((batch, pool.submit(chunks.count, batch.pieces, tokenizer)))
+            texts = [batch.old, batch.pieces] if batch.old else [batch.pieces]
+            pending.append((batch, pool.submit(chunks.count_each, texts, tokenizer)))
             if len(pending) > workers:
                 store_oldest()
         while pending:
@@ -101,18 +158,27 @@ class Reader:
         said = notes.lines()
         if too_long:
             said.append(f"tokens over {LONGEST_TOKEN:,} bytes skipped: {too_long:,}")
-        digests = self.ledger.read()["digest"]
-        digests = digests[digests != ledger.NO_TEXT]
-        copies = len(digests) - len(np.unique(digests))
-        if copies:
-            said.append(f"files with the same text as another, and counted again: {copies:,}")
         for line in notes.choices():
             self._journal.progress.say(line)
         for line in said:
             self._journal.progress.warn(line)
-        tokens = self._journal.state.tokens = int(records["tokens"].sum())
+        cursor, again = self._cursor, int(stored.repeated()["tokens"].sum())
+        tokens = self._journal.state.tokens = int(records["tokens"].sum()) - again
+        for line in self._known_lines() if corpus.paths else ():
+            self._journal.progress.say(line)
         self._journal.state.stage = "preparing"
-        return Read(tokens, said, len(self.ledger), self._cursor.repeats, notes.choices())
+        sources = len(self._finished)
+        return Read(tokens, said, sources, cursor.repeats, cursor.grown, again, notes.choices())
+
+    def _known_lines(self) -> Iterator[str]:
+        cursor = self._cursor
+        fate = "trained on again and not counted" if self._again else "skipped"
+        if cursor.repeats:
+            share = f"{cursor.repeats:,} of {len(self._finished):,}"
+            yield f"files that the model has already, {fate}: {share}"
+        if cursor.grown:
+            which = cursor.first_grown + (", ..." if cursor.grown > 1 else "")
+            yield f"files that have grown, with their old part {fate}: {cursor.grown:,} ({which})"
 
     def _advise(self, batch: _Batch, tokenizer: str) -> None:
         text = next((piece.data for piece in batch.pieces if not piece.tokenized), b"")
@@ -120,63 +186,106 @@ class Reader:
             self._journal.progress.warn(warning)
             self._advised = True
 
-    def _store(self, stored: Chunks, batch: _Batch, counted: Counted) -> None:
-        cursor = self._cursor
+    def _store(self, stored: Chunks, batch: _Batch, counted: list[Counted]) -> None:
+        cursor, first = self._cursor, len(stored)
         if not cursor.partial[0]:
-            cursor.partial_from = len(stored)
-        stored.append(counted)
-        self.ledger.append(np.array(batch.finished, ledger.RECORD))
-        if batch.drops_partial:
-            cursor.dropped.append([cursor.partial_from, len(stored)])
+            cursor.partial_from = first
+        for chunk in counted:
+            stored.append(chunk)
+            cursor.tokens += int(chunk.counts.sum())
+        if batch.drops_partial or batch.old:
+            start = cursor.partial_from if batch.drops_partial else first
+            cursor.dropped.append([start, len(stored) - 1])
+        self._finished.append(np.array(batch.finished, ledger.RECORD))
+        self._added.append(np.array(batch.added, ledger.RECORD))
+        self._pairs.append(np.array(batch.pairs, multimap.PAIR))
         for piece in batch.pieces:
             for note in piece.notes or ():
                 self._notes.add(*note)
         cursor.partial = batch.partial
         cursor.repeats += batch.repeats
-        cursor.tokens += int(counted.counts.sum())
+        cursor.texts += sum(value == ledger.WHOLE for _, value in batch.pairs)
+        cursor.grown += len(batch.grown)
+        cursor.first_grown = cursor.first_grown or "".join(batch.grown[:1])
 
-    def _batches(self, corpus: Corpus) -> Iterator[_Batch]:
+    def _batches(self, corpus: Corpus, tokenizer: str) -> Iterator[_Batch]:
         """Small sources share a chunk. A large one has its own, so that they can be dropped."""
-        sources, batch = iter(corpus), _Batch()
-        ledger.confirm(sources, self.ledger.read(), and_no_more=False)
+        sources = iter(corpus)
+        ledger.confirm(sources, self.finished(), and_no_more=False)
         taken, digest = self._cursor.partial
         for source in sources:
-            pieces = ledger.Hashed(source)
-            if taken and pieces.skip(taken) != digest:
-                if pieces.digest == ledger.NO_TEXT:
-                    continue
-                raise ledger.changed(source)
-            if (recalled := self._known.recall(source)) is not None and not taken:
-                self._finish(batch, source, recalled)
-                continue
-            own, large, taken = _Batch(), taken > 0, 0
-            for piece in pieces:
-                own.add([piece])
-                if own.size >= CHUNK_BYTES:
-                    if batch.finished:
-                        yield batch
-                    own.partial = pieces.taken, pieces.digest
-                    own.consumed = corpus.passed + piece.consumed
-                    yield own
-                    own, batch, large = _Batch(), _Batch(), True
-            if batch.finished and batch.size + own.size > CHUNK_BYTES:
-                yield batch
-                batch = _Batch()
-            if self._finish(batch, source, pieces.digest):
-                batch.add(own.pieces)
+            recalled = self._known.recall(source)
+            if recalled is not None and not (taken or self._again):
+                self._shared.finished.append(Record(recalled, source.stamp, self._run))
+                self._shared.repeats += 1
+                self._shared.consumed = corpus.passed + source.size
             else:
-                batch.drops_partial = large
-            batch.consumed = corpus.passed + source.size
-            if large or len(batch.finished) >= _MOST_SOURCES:
-                yield batch
-                batch = _Batch()
+                parts = Parts(source, self._known, tokenizer, wants_old=self._again)
+                if taken and parts.skip(taken) != digest:
+                    if parts.text.digest == ledger.NO_TEXT:
+                        continue
+                    raise ledger.changed(source)
+                yield from self._batches_of(source, parts, corpus, is_recalled=recalled is not None)
+                taken = 0
+            if len(self._shared.finished) >= _MOST_SOURCES:
+                yield from self._flush()
         if taken:
             raise OtherDataError("a source that it was reading is missing")
-        if batch.finished:
+        yield from self._flush()
+
+    def _batches_of(
+        self, source: Source, parts: Parts, corpus: Corpus, *, is_recalled: bool
+    ) -> Iterator[_Batch]:
+        own, large = _Batch(), parts.taken > 0
+        for old, new in parts:
+            if old is not None:
+                own.add(old)
+                own.prove_old(again=self._again, large=large)
+            own.add(new)
+            own.consumed = corpus.passed + new.consumed
+            if own.size >= CHUNK_BYTES:
+                yield from self._flush()
+                own.partial = parts.taken, parts.text.digest
+                yield own
+                own, large = _Batch(), True
+            elif not new.data and parts.taken > 2:  # a long old part gives no chunk to stop after
+                self._journal.progress.update("reading", _share(own, corpus), self._cursor.tokens)
+                self._journal.poll(lambda: self._journal.checkpoint(may_stop=False))
+        if self._shared.size + own.size > CHUNK_BYTES:
+            yield from self._flush()
+        if self._finish(source, parts, is_recalled=is_recalled):
+            own.prove_old(again=self._again, large=large)
+        self._shared.take_text(own)
+        self._shared.consumed = corpus.passed + source.size
+        if large:
+            yield from self._flush()
+
+    def _flush(self) -> Iterator[_Batch]:
+        if self._shared.finished:
+            batch, self._shared = self._shared, _Batch()
             yield batch
 
-    def _finish(self, batch: _Batch, source: Source, digest: int) -> bool:
-        """Note a source as read; True if it is new to the model."""
-        batch.finished.append((digest, source.stamp, self._run))
-        batch.repeats += (repeat := digest in self._known)
-        return not repeat
+    def _finish(self, source: Source, parts: Parts, *, is_recalled: bool) -> bool:
+        """Note a source as read; True if the model had all of it."""
+        batch, record = self._shared, Record(parts.text.digest, source.stamp, self._run)
+        batch.finished.append(record)
+        if record.digest == ledger.NO_TEXT:
+            return False
+        is_repeat = is_recalled or record.digest in self._known
+        batch.repeats += is_repeat
+        if is_repeat and (self._again or not source.stamp):
+            return True
+        batch.added.append(record)  # a repeat too, so that next time its stamp will do
+        if source.stamp:
+            batch.pairs.append((source.stamp, record.digest))
+        if parts.may_grow:
+            batch.pairs += parts.text.beginnings()
+        if not is_repeat:
+            batch.pairs.append((record.digest, ledger.WHOLE))
+            if parts.old_bytes:
+                batch.grown.append(source.name)
+        return is_repeat
+
+
+def _share(batch: _Batch, corpus: Corpus) -> float | None:
+    return batch.consumed / corpus.size if corpus.size else None

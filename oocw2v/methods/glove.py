@@ -85,7 +85,7 @@ class GloveMethod:
 
         journal, stored = self._journal, layers.segments_of(self._data.stored("cooccurrences"))
         earlier = files.open_array(journal.store, stored[0]) if stored else None
-        text, window = self._data.text, self._settings.window
+        text, window = self._data.unseen_text, self._settings.window
         cooccurrence.count(journal, text, window, earlier, self._counts)
         journal.work.discard("text")
 

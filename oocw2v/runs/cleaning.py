@@ -7,8 +7,9 @@ from typing import Any
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.base.disk import free_bytes
 from oocw2v.base.units import show_size
+from oocw2v.corpus.ledger import INDEX
 from oocw2v.options import Resources
-from oocw2v.store import layers, merging, upkeep
+from oocw2v.store import layers, merging, multimap, upkeep
 from oocw2v.store.commit import restate
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal
@@ -80,8 +81,8 @@ def _merged_entries(journal: Journal, model: Snapshot) -> dict[str, Any]:
         name: merging.into_shards(journal, name, table)
         for name, table in generation["tables"].items()
     }
-    arrays = {
-        name: layers.joined(journal.store, name, entry)
-        for name, entry in generation["arrays"].items()
-    }
+    arrays = dict(generation["arrays"])
+    if INDEX in arrays:  # its segments are sorted, so they cannot just be joined
+        arrays[INDEX] = multimap.extended(journal, INDEX, arrays[INDEX], [], whole=True)
+    arrays = {name: layers.joined(journal.store, name, entry) for name, entry in arrays.items()}
     return {"vocabulary": vocabulary, "tables": tables, "arrays": arrays}

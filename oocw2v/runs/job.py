@@ -1,6 +1,7 @@
 """Starting, resuming or refusing a run."""
 
 import contextlib
+import itertools
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from oocw2v.options import Resources, Settings
 from oocw2v.runs import cleaning
 from oocw2v.runs.extracting import EXTRACT, Chooser, Extractor
 from oocw2v.runs.machine import Machine, Trainer
-from oocw2v.runs.stages import Run, stored_ledger
+from oocw2v.runs.stages import Run
 from oocw2v.sources.corpus import Corpus, absolute, paths_of
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal
@@ -60,14 +61,14 @@ class Job:
                 with contextlib.suppress(Error):
                     self.store.remove_if_empty()
 
-    def update(self, data: Any, options: Mapping[str, Any]) -> bool:
+    def update(self, data: Any, options: Mapping[str, Any], *, again: bool = False) -> bool:
         with self.store.writer(), contextlib.ExitStack() as stack:
             add_side_files(self.store)
             earlier = self._earlier(stack)
             settings = earlier.settings.for_update(options)
             trainer = self._trainer(settings)
             corpus = Corpus(data, settings, options.get("tokenizer"), self.budget)
-            return self._start("update", settings, trainer, corpus, earlier, overwrite=False)
+            return self._start("update", settings, trainer, corpus, earlier, again=again)
 
     def extract(self, source: Snapshot, choose: Chooser, *, overwrite: bool) -> bool:
         self.budget.require(LEAST_TO_TRAIN, "to extract")
@@ -138,9 +139,10 @@ class Job:
                     f"{self.store.path} was trained with other settings than "
                     f"{', '.join(differences)}. {cure}"
                 )
-            records = stored_ledger(model)
+            records = ledger.each_of(ledger.stored_records(model))
+            first_run = itertools.takewhile(lambda record: record.run == 0, records)
             try:
-                ledger.confirm(corpus, records[records["run"] == 0], and_no_more=True)
+                ledger.confirm(corpus, first_run, and_no_more=True)
             except OtherDataError as error:
                 raise OtherDataError(
                     f"{self.store.path} was trained on other data: {error}. {cure}; "
@@ -158,14 +160,17 @@ class Job:
         corpus: Corpus,
         earlier: Snapshot | None,
         *,
-        overwrite: bool,
+        overwrite: bool = False,
+        again: bool = False,
     ) -> bool:
         """Carry on with the unfinished run if it is this one. One that failed may be replaced."""
         state = None
         with contextlib.suppress(StoreError) if overwrite else contextlib.nullcontext():
             state = self.store.checkpoint()
         replaceable = overwrite or bool(state and (state.failed or state.kind == cleaning.MERGE))
-        if state and self._carries_on(state, kind, settings, corpus, replaceable=replaceable):
+        if state and self._carries_on(
+            state, kind, settings, corpus, again=again, replaceable=replaceable
+        ):
             try:
                 self.control.progress.say(f"carrying on from the checkpoint in {self.store.path}")
                 return self._run(state, trainer, corpus, earlier, fresh=False)
@@ -180,17 +185,28 @@ class Job:
             settings=settings.unfinished(),
             names=corpus.names,
             paths=paths and [absolute(path) for path in paths],
+            again=again,
             version=WORK_VERSION,
         )
         return self._run(state, trainer, corpus, earlier, fresh=True)
 
     def _carries_on(
-        self, state: Checkpoint, kind: str, settings: Settings, corpus: Corpus, *, replaceable: bool
+        self,
+        state: Checkpoint,
+        kind: str,
+        settings: Settings,
+        corpus: Corpus,
+        *,
+        again: bool,
+        replaceable: bool,
     ) -> bool:
         """Whether this run is the unfinished one. If not, that must be `replaceable`."""
         try:
             if state.kind != kind:
                 raise SettingsError(self._unfinished(state, ""))
+            if state.again != again:
+                how = "with --again" if state.again else "without --again"
+                raise SettingsError(self._unfinished(state, how))
             differences = settings.differences(Settings(**state.settings))
             if differences:
                 how = f"with other settings than {', '.join(differences)}"
@@ -253,9 +269,11 @@ class Job:
                 self._after_failure(error, nothing_saved=fresh and not journal.has_saved)
             raise
         self.store.drop_checkpoint()
-        known = journal.result("reading", Read).repeats
+        read = journal.result("reading", Read)
+        known = (read.repeats or read.grown) and not state.again
         why = "the model has this data already" if known else "the data holds no words"
-        self.control.progress.say(f"nothing to do: {why}, and {self.store.path} is unchanged")
+        more = ". To train on it some more, pass --again" if known else ""
+        self.control.progress.say(f"nothing to do: {why}, and {self.store.path} is unchanged{more}")
         return False
 
     def _after_failure(self, error: BaseException, *, nothing_saved: bool) -> None:

@@ -4,8 +4,6 @@ import dataclasses
 import math
 from typing import Any
 
-import numpy as np
-
 from oocw2v import methods
 from oocw2v.base.budget import Budget
 from oocw2v.base.disk import free_bytes
@@ -29,17 +27,6 @@ from oocw2v.store.snapshot import Snapshot, insist_on_whole
 from oocw2v.store.tables import empty_table
 
 
-def stored_ledger(snapshot: Snapshot | None) -> Any:
-    arrays = (
-        layers.opened(snapshot.store, snapshot.generation["arrays"].get("ledger"))
-        if snapshot
-        else []
-    )
-    return np.concatenate(
-        [np.zeros(0, ledger.RECORD), *(each.read(0, len(each)) for each in arrays)]
-    )
-
-
 class Run:
     def __init__(
         self, journal: Journal, trainer: Trainer, budget: Budget, earlier: Snapshot | None
@@ -49,13 +36,13 @@ class Run:
         self._settings = Settings(**journal.state.settings)
         self._method = methods.load(self._settings.method)
         self._history = earlier.generation["history"] if earlier else []
-        self._reader = Reader(journal, ledger.Known(stored_ledger(earlier)), len(self._history))
+        self._reader = Reader(journal, ledger.Known(journal, earlier), len(self._history))
 
     def go(self, corpus: Corpus | None) -> bool:
         """`corpus` may be None once it has been read. False if it gave the model nothing new."""
         journal = self._journal
         read = self._read(corpus)
-        if not read.tokens:
+        if not read.tokens and not read.again:
             if not self._earlier:
                 why = "".join(f"; {note}" for note in read.notes)
                 raise InputError(
@@ -77,23 +64,38 @@ class Run:
     def _read(self, corpus: Corpus | None) -> Read:
         journal = self._journal
         if journal.has_result("reading") and corpus:
-            ledger.confirm(corpus, self._reader.ledger.read(), and_no_more=True)
+            ledger.confirm(corpus, self._reader.finished(), and_no_more=True)
 
         def read() -> Read:
             assert corpus
             with self._trainer.counters(journal) as (pool, workers):
                 return self._reader.read(corpus, self._settings.tokenizer, pool, workers)
 
-        return journal.stage("reading", Read, read)
+        def copies() -> list[str]:
+            count = self._reader.copies()
+            if not count:
+                return []
+            note = f"files with the same text as another, and counted again: {count:,}"
+            journal.progress.warn(note)
+            return [note]
+
+        result = journal.stage("reading", Read, read)
+        journal.control.skipped_files = 0 if journal.state.again else result.repeats
+        journal.control.grown_files = result.grown
+        notes = result.notes + journal.stage("copies", list[str], copies)
+        return dataclasses.replace(result, notes=notes)
 
     def _prepare(self, read: Read) -> Text:
         journal, earlier, settings = self._journal, self._earlier, self._settings
         chunks = self._reader.chunks()
         if not earlier:
+            self._save_ledger(whole=True)
             return prepare(journal, chunks, settings, None, whole=True, recount=False)
-        whole = not self._method.patches or layers.rewrite_is_cheap(earlier.generation, read.tokens)
+        tokens = read.tokens + read.again
+        whole = not self._method.patches or layers.rewrite_is_cheap(earlier.generation, tokens)
         if whole:  # the generation before it is about to go, and may be the last good one
             journal.once("checked", lambda: self._check_whole(earlier))
+        self._save_ledger(whole=whole)
         then = Settings(**self._history[-1]["settings"])
         roomier = (settings.max_vocab or math.inf) > (then.max_vocab or math.inf)
         recount = settings.min_count < then.min_count or roomier
@@ -103,6 +105,9 @@ class Run:
                 "the new text lacks get a row with a random vector, until an update brings them"
             )
         return prepare(journal, chunks, settings, earlier.vocabulary, whole=whole, recount=recount)
+
+    def _save_ledger(self, *, whole: bool) -> None:
+        self._journal.stage("ledger", dict, lambda: self._reader.save(whole=whole))
 
     @staticmethod
     def _check_whole(earlier: Snapshot) -> None:
@@ -142,12 +147,10 @@ class Run:
         journal = self._journal
         store, earlier = journal.store, self._earlier
         outcome = method.finish(position.tables)
-        before: Any = earlier.generation if earlier else {"tables": {}, "arrays": {}}
+        before: Any = earlier.generation if earlier else {"tables": {}}
         patched, merged = merging.apply(
             journal, before["tables"], outcome.patches, text.words, whole=text.whole
         )
-        sources, new = before["arrays"].get("ledger"), self._reader.ledger
-        outcome.arrays["ledger"] = layers.extended(store, "ledger", sources, new, whole=text.whole)
         run = {
             "kind": journal.state.kind,
             "settings": self._settings.stored(),
@@ -157,7 +160,7 @@ class Run:
             **dataclasses.asdict(read),
             "words": text.words,
             "distinct": text.distinct,
-            "under_min_count": read.tokens - text.tokens,
+            "under_min_count": read.tokens - (text.tokens - text.tokens_again),
             **_figures(position.done, text),
         }
         if 5 * run["examples"] < min(position.done.dropped, 100_000):
@@ -174,7 +177,7 @@ class Run:
             merged=merged,
             vectors=method.served,
             vocabulary=text.vocabulary,
-            arrays=outcome.arrays,
+            arrays=outcome.arrays | journal.result("ledger", dict),
             name=journal.state.run,
         )
 

@@ -169,7 +169,7 @@ class File:
             if line_is_open:
                 yield Piece(b"\n", consumed=raw.tell() if self.size else 0)
                 line_is_open = False
-        yield Piece(b"", consumed=self.size, notes=notes.listed())
+        yield Piece(b"", False, self.size, notes.listed(), notes.ends_in_a_line)
 
     def _contents(self, raw: IO[bytes], notes: Notes) -> Iterator[tuple[Member, Content]]:
         room, inner = self._reading.room, not self.found.named

@@ -67,6 +67,8 @@ def decoded(member: Member, encoding: str, notes: Notes) -> Iterator[bytes]:
                 f"{member.name}, line {first_bad}: not {encoding.upper()}, like {bad:,} of its "
                 f"lines. Name its encoding, as in {sniffing.suggest_encoding(sample)}"
             )
+        if block:
+            notes.ends_in_a_line = block[-1] not in b"\r\n"
         yield block
     what = "words with undecodable bytes skipped (--encoding may save them)"
     notes.add(what, f"{member.name}, line {first_bad}", bad)

@@ -23,6 +23,7 @@ class Piece(NamedTuple):
     tokenized: bool = False  # a token stream already, rather than UTF-8 text
     consumed: int = 0  # bytes of the source read so far, for the progress bar
     notes: list[Note] | None = None  # about the whole source, on its last piece
+    ends_in_a_line: bool = False  # likewise: the file stops before the end of its last line
 
 
 def lines_in(name: str, blocks: Iterable[bytes], tokenizer: str) -> Iterator[Record]:

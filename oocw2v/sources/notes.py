@@ -19,6 +19,7 @@ class Notes:
 
     def __init__(self, tally: dict[str, tuple[str, int]] | None = None) -> None:
         self.tally = {} if tally is None else tally
+        self.ends_in_a_line = False  # the text decoded so far
 
     def add(self, what: str, where: str, times: int = 1) -> None:
         if times:

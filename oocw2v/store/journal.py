@@ -29,8 +29,10 @@ class Control:
     progress: Progress = field(default_factory=Progress)
     started: float = field(default_factory=time.monotonic)
     stop_reason: str = ""
-    backend: str = ""  # the run fills in these two
+    backend: str = ""  # the run fills in these
     pages: int = 0
+    skipped_files: int = 0
+    grown_files: int = 0
 
 
 @dataclass

@@ -78,6 +78,7 @@ class Checkpoint:
     settings: dict[str, Any]
     names: list[str] = field(default_factory=list)  # of the data, to show
     paths: list[str] | None = None  # of the data, if `resume` can open it
+    again: bool = False  # it also trains on the text that the model has already
     version: int = 1
     seconds: float = 0.0
     failed: bool = False  # so badly that another run may take its place

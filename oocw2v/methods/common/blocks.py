@@ -15,7 +15,7 @@ def margin(window: int) -> int:
     return 3 * window + 1
 
 
-def blocks_of(text: DiskArray, window: int) -> Readable:
+def blocks_of(text: Readable, window: int) -> Readable:
     """Whole stripes of blocks, each with its neighbours' edges as margins."""
     edge = margin(window)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, Ids
-from oocw2v.base.disk import DiskArray, Readable
+from oocw2v.base.disk import DiskArray, Readable, window
 from oocw2v.corpus.outcomes import Text
 from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
@@ -27,6 +27,12 @@ class Prepared:
     tokens: int  # in `text`
     whole: bool  # the run rewrites the model, and leaves no layers
     earlier: Snapshot | None  # the generation that an update starts from
+    positions_again: int = 0  # the last of `text`: trained on, though the model has them already
+
+    @property
+    def unseen_text(self) -> Readable:
+        """What may be added to the model's sample or its co-occurrences."""
+        return window(self.text, 0, max(0, len(self.text) - self.positions_again))
 
     @property
     def number(self) -> int:
@@ -53,7 +59,15 @@ def prepared_data(journal: Journal, earlier: Snapshot | None) -> Iterator[Prepar
     settings, prepared = Settings(**journal.state.settings), journal.result("text", Text)
     with contextlib.closing(Vocabulary(journal.store, prepared.vocabulary)) as vocabulary:
         text = journal.work.array("text", "<i4")
-        yield Prepared(settings, vocabulary.counts, text, prepared.tokens, prepared.whole, earlier)
+        yield Prepared(
+            settings,
+            vocabulary.counts,
+            text,
+            prepared.tokens,
+            prepared.whole,
+            earlier,
+            prepared.positions_again,
+        )
 
 
 def slots_below(first_free: int, *placed: tuple[Ids, Ids]) -> Array:

@@ -93,10 +93,16 @@ class WindowMethod:
         """Returns the text's length."""
         text = self._data.text
         shuffle(self._journal, "blocks", blocks_of(text, self._settings.window), self._seed)
+        if self._data.positions_again:
+            unseen = blocks_of(self._data.unseen_text, self._settings.window)
+            shuffle(self._journal, "unseen-blocks", unseen, self._seed)
         self._journal.work.discard("text")
         return len(text)
 
     def _save_replay(self, new: Readable) -> dict[str, Segments]:
+        if self._data.positions_again:
+            block = np.dtype((new.dtype.base, new.dtype.shape[1:]))
+            new = in_stripes(self._journal.work.array("unseen-blocks", block), STRIPE)
         return {"replay": replay.save(self._journal.store, self._data, new, self.stripe_tokens)}
 
     def _shuffle_noise(self, counts: Readable) -> None:

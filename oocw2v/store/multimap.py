@@ -1,0 +1,127 @@
+"""Pairs of numbers, sorted on disk, so that a key's values are found in a few reads."""
+
+import bisect
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oocw2v.base.arrays import Array
+from oocw2v.base.disk import DiskArray, Readable, window
+from oocw2v.store import layers
+from oocw2v.store.journal import Journal
+from oocw2v.store.records import Segments
+
+PAIR = np.dtype([("key", ">u8"), ("value", ">u8")])  # big-endian, so that pairs sort as bytes do
+PAIRS_AT_ONCE = 1 << 18
+PAGE = 256  # pairs that a look-up reads at once
+_LABEL = "indexing"
+
+
+class Multimap:
+    def __init__(self, segments: Sequence[Readable]) -> None:
+        """Each of the segments is sorted."""
+        self._segments = [_Segment(each) for each in segments if len(each)]
+
+    def values(self, key: int) -> list[int]:
+        return [value for segment in self._segments for value in segment.values(key)]
+
+
+class _Segment:
+    def __init__(self, pairs: Readable) -> None:
+        @functools.lru_cache(64)
+        def page(number: int) -> tuple[list[int], Array]:
+            found = pairs.read(number * PAGE, (number + 1) * PAGE)
+            return found["key"].tolist(), found["value"]
+
+        @functools.lru_cache(1 << 13)  # every search begins with the same few
+        def first_key(number: int) -> int:
+            return int(pairs.read(number * PAGE, number * PAGE + 1)["key"][0])
+
+        self._page, self._first_key, self._pages = page, first_key, range(-(-len(pairs) // PAGE))
+
+    def values(self, key: int) -> list[int]:
+        found: list[int] = []
+        first = max(0, bisect.bisect_left(self._pages, key, key=self._first_key) - 1)
+        for number in self._pages[first:]:
+            keys, values = self._page(number)
+            start, end = bisect.bisect_left(keys, key), bisect.bisect_right(keys, key)
+            found += values[start:end].tolist()
+            if end < len(keys):
+                break
+        return found
+
+
+def _as_bytes(pairs: Array) -> Array:
+    """Joining arrays may have changed their byte order."""
+    return pairs.astype(PAIR, copy=False).view(f"S{PAIR.itemsize}")
+
+
+def _distinct(values: Array) -> Array:
+    """Sorted, from pairs as bytes."""
+    values = np.sort(values, kind="stable")
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = values[1:] != values[:-1]
+    return values[is_first].view(PAIR)
+
+
+@dataclass
+class _Runs:
+    ends: list[int] = field(default_factory=lambda: [0])
+
+
+@dataclass
+class _Merging:
+    positions: list[int] = field(default_factory=list)
+
+
+def sort(journal: Journal, name: str, pairs: Readable) -> DiskArray:
+    """The distinct pairs in order, as the work array `name`. It carries on after a stop."""
+
+    def run() -> None:
+        runs, cursor = journal.work.array(f"{name}-runs", PAIR), journal.cursor(name, _Runs)
+        for start, end in journal.spans(name, len(pairs), PAIRS_AT_ONCE, _LABEL):
+            runs.append(_distinct(_as_bytes(pairs.read(start, end))))
+            cursor.ends.append(len(runs))
+        bounds = zip(cursor.ends, cursor.ends[1:], strict=False)
+        _merge(journal, name, [window(runs, start, end) for start, end in bounds])
+        journal.work.discard(f"{name}-runs")
+
+    journal.once(name, run)
+    return journal.work.array(name, PAIR)
+
+
+def _merge(journal: Journal, name: str, runs: Sequence[Readable]) -> DiskArray:
+    out, cursor = journal.work.array(name, PAIR), journal.cursor(f"{name}-merging", _Merging)
+    cursor.positions = cursor.positions or [0] * len(runs)
+    total = sum(map(len, runs))
+    while sum(cursor.positions) < total:
+        left, parts, lasts = total - sum(cursor.positions), [], []
+        for run, at in zip(runs, cursor.positions, strict=True):
+            end = at + 16 + PAIRS_AT_ONCE * (len(run) - at) // left
+            parts.append(_as_bytes(run.read(at, min(end, len(run)))))
+            if end < len(run):
+                lasts.append(parts[-1][-1])
+        if lasts:  # take only as far as every run has been read
+            limit = min(lasts)
+            parts = [part[: part.searchsorted(limit, "right")] for part in parts]
+        out.append(_distinct(np.concatenate(parts)))
+        cursor.positions = [at + len(p) for at, p in zip(cursor.positions, parts, strict=True)]
+        journal.progress.update(_LABEL, sum(cursor.positions) / total)
+        journal.tick()
+    return out
+
+
+def extended(
+    journal: Journal, kind: str, entry: Segments | None, new: Sequence[Readable], *, whole: bool
+) -> Segments:
+    """A stored multimap with the sorted pairs in `new`. Its segments merge in tiers."""
+    records, stored = layers.segments_of(entry), layers.opened(journal.store, entry)
+    added = sum(map(len, new))
+    if records and not added and (len(records) == 1 or not whole):
+        return layers.entry_of(records)
+    sizes = [added, *(len(each) for each in reversed(stored[1:]))]
+    kept = 0 if whole else len(records) + 1 - layers.due(sizes)
+    merged = _merge(journal, kind, [*stored[kept:], *new])
+    return layers.entry_of([*records[:kept], layers.save(journal.store, kind, merged)])
