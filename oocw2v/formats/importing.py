@@ -31,7 +31,7 @@ from oocw2v.store.tables import Table, empty_table
 
 BATCH_BYTES = 8 << 20
 BYTES_PER_ROW = 1000  # of Python objects
-BYTES_PER_KEY_BYTE = 24  # picking keys out of a batch takes three 8-byte positions for each
+BYTES_PER_KEY_BYTE = 4  # so at most 2 MiB of keys, as in training; many small chunks merge slowly
 
 
 def import_vectors(
