@@ -94,6 +94,8 @@ def plan(corpus: CorpusPaths, as_json: Json = False, **options: Any) -> None:
     from oocw2v.estimate.forecast import forecast  # brings in the compiler
 
     facts = forecast(_paths(corpus), options)
+    for line in facts["read_as"]:
+        progress.for_user(True).say(line)
     print(json.dumps(facts) if as_json else wording.plan(facts))
 
 

@@ -1,7 +1,8 @@
 """The rows of CSV and its kin. Cells hold UTF-8 as Latin-1: a byte each, whatever the script."""
 
+import contextlib
 import csv
-import itertools
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ class Dialect(NamedTuple):
     def rows(self, lines: Iterable[str], *, strict: bool = True) -> Any:
         """A `csv.reader` of these lines."""
         if self.escaped:
-            lines = (re.sub(r"(?s)\\(.?)", self._keeping_backslash, line) for line in lines)
+            lines = map(functools.partial(re.sub, r"(?s)\\(.?)", self._keeping_backslash), lines)
         escape = "\\" if self.escaped else None
         return csv.reader(
             lines, delimiter=self.separator, escapechar=escape, skipinitialspace=True, strict=strict
@@ -37,28 +38,26 @@ def rows(
 ) -> Iterator[tuple[int, Row]]:
     """Each row after its line's number. `width` is the header's, or 0 if rows may have any."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_RECORD))
-    lines = itertools.islice(decoding.lines_of(blocks), first_line - 1, None)
-    number, taken = first_line, list(itertools.islice(lines, 1))
-    while taken:
-        row = _parsed(limits.one_row(taken, lines, dialect.separator), dialect)
-        if row is not None and _is_meant(row, taken, dialect.separator, width):
-            yield number, row
-            done = len(taken)
-        else:  # many programs write quotes as they come, without escaping them
-            done = max(1, len(taken) - 1)  # the last line may begin a row of several
-            for at, line in enumerate(taken[:done], number):
-                if line is None or line.count(ord(dialect.separator)) > limits.MOST_VALUES:
-                    bad.add(at, limits.TOO_LARGE)
-                else:
-                    yield at, _alone(line.decode("latin-1"), dialect, width)
-        number, taken = number + done, taken[done:] or list(itertools.islice(lines, 1))
-
-
-def _parsed(lines: Iterable[str], dialect: Dialect) -> Row | None:
-    try:
-        return list(next(dialect.rows(lines)))
-    except (csv.Error, StopIteration):
-        return None
+    lines = limits.RowLines(decoding.lines_of(blocks), first_line, dialect.separator)
+    reader = dialect.rows(lines)
+    while True:
+        try:
+            row = next(reader)
+            if _is_meant(row, lines.taken, dialect.separator, width):
+                yield lines.next_row(len(lines.taken)), row
+                continue
+        except StopIteration:
+            return
+        except csv.Error:
+            pass
+        # Many programs write quotes as they come, without escaping them. Each line is then a
+        # row, except that the last may begin a row of several.
+        single = lines.taken[:-1] or lines.taken
+        for number, line in enumerate(single, lines.next_row(len(single))):
+            if line is None or line.count(ord(dialect.separator)) > limits.MOST_VALUES:
+                bad.add(number, limits.TOO_LARGE)
+            else:
+                yield number, _alone(line.decode("latin-1"), dialect, width)
 
 
 def _is_meant(row: Row, lines: list[bytes | None], separator: str, width: int) -> bool:
@@ -74,7 +73,8 @@ def _is_meant(row: Row, lines: list[bytes | None], separator: str, width: int) -
 
 def _alone(line: str, dialect: Dialect, width: int) -> Row:
     for escaped in (dialect.escaped, "", '"'):
-        row = _parsed([line], dialect._replace(escaped=escaped))
-        if row is not None and (width in (0, len(row)) or '\\"' not in line):
-            return row
+        with contextlib.suppress(csv.Error):
+            row: Row = next(dialect._replace(escaped=escaped).rows([line]))
+            if width in (0, len(row)) or '\\"' not in line:
+                return row
     return line.rstrip("\r\n").split(dialect.separator)

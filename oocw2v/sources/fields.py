@@ -91,9 +91,11 @@ def _rejoined(first: deque[Entry], rest: Iterator[Entry]) -> Iterator[Entry]:
 
 def documents_in(value: Any, sentences: bool) -> list[Document]:
     """Raises ValueError, with the reason, for a value that is no text."""
+    if type(value) is str:
+        return [value.encode()]
     if value is None or value != value:
         return [b""]
-    if type(value) in (str, int, bytes):
+    if type(value) in (int, bytes):
         return [(value.decode() if isinstance(value, bytes) else str(value)).encode()]
     if isinstance(value, list):
         kinds = {*map(type, value)}

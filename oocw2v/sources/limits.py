@@ -3,10 +3,11 @@
 import contextlib
 import csv
 import io
+import itertools
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 from oocw2v.base.units import MIB
 from oocw2v.errors import InputError
@@ -68,30 +69,39 @@ def too_many_values(json: bytes) -> bool:
     return len(json) > LONGEST_RECORD or sum(map(json.count, b",[{")) > MOST_VALUES
 
 
-def one_row(
-    taken: list[bytes | None], more: Iterator[bytes | None], separator: str
-) -> Iterator[str]:
-    """The line in `taken`, and as many more as `csv` asks for, which join it there.
+class RowLines:
+    """Lines for `csv`, which are refused before a row that is over the limits has been parsed."""
 
-    Raises `csv.Error` before a row that is over the limits is parsed.
-    """
-    line, size, separators = taken[0], 0, 0
-    while line:
-        size, separators = size + len(line) + 40, separators + line.count(ord(separator))
-        if size > LONGEST_RECORD:
-            break
-        if separators > MOST_VALUES:  # perhaps inside quotes, where they are text
-            if too_many_cells(b"".join(filter(None, taken)), separator):
-                break
-            separators = 0
-        yield line.decode("latin-1")
-        line = next(more, b"")
-        if line != b"":
-            taken.append(line)
-    raise csv.Error
+    def __init__(self, lines: Iterator[bytes | None], first: int, separator: str) -> None:
+        self._lines, self._separator = itertools.islice(lines, first - 1, None), separator
+        self._number, self._size, self._counted = first, 0, 0
+        self._again: list[bytes | None] = []
+        self.taken: list[bytes | None] = []  # for the row that is being read
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        line = self._again.pop() if self._again else next(self._lines)
+        self.taken.append(line)
+        self._size += len(line or b"") + 40
+        if line is None or self._size > LONGEST_RECORD:
+            raise csv.Error
+        if self._size > self._counted + MOST_VALUES:
+            self._counted = self._size
+            if _too_many_cells(b"".join(filter(None, self.taken)), self._separator):
+                raise csv.Error
+        return line.decode("latin-1")
+
+    def next_row(self, used: int) -> int:
+        """Move on by so many of the lines taken, and give the number of the first."""
+        self._again, self.taken = self.taken[used:], []
+        self._size = self._counted = 0
+        self._number += used
+        return self._number - used
 
 
-def too_many_cells(row: bytes, separator: str) -> bool:
+def _too_many_cells(row: bytes, separator: str) -> bool:
     """Whether there are too many separators, apart from those in quoted cells."""
     cells = row.count(ord(separator))
     if cells > MOST_VALUES:

@@ -1,6 +1,7 @@
 """The sizes of a Parquet file's pages. pyarrow unpacks each whole, and does not tell them."""
 
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
 
 from oocw2v.base.units import MIB
 from oocw2v.errors import InputError
@@ -19,29 +20,26 @@ class TooLarge(InputError):
     """A column whose pages do not fit in the budget."""
 
 
+class _Page(NamedTuple):
+    size: int
+    packed: int
+    values: int
+    is_dictionary: bool
+
+
 def rows_at_once(member: Member, raw: IO[bytes], group: Any, leaves: list[int]) -> int:
     """How many rows of these columns make a small batch. Raises if a page is too large."""
     row_bytes = needed = largest = 0
     for column in map(group.column, leaves):
-        at = min(
-            column.dictionary_page_offset or column.data_page_offset,
-            column.data_page_offset or 1 << 62,
-        )
-        end, dictionary, page, value_bytes = at + column.total_compressed_size, 0, 0, 0.0
-        while column.num_values and at < end:
-            raw.seek(at)
-            header = _struct(raw)
-            details = header.get(_DATA) or header.get(_DICTIONARY) or header.get(_DATA_V2)
-            size, packed = header.get(_UNPACKED), header.get(_PACKED)
-            count = details.get(_VALUES) if isinstance(details, dict) else 1
-            if not (isinstance(size, int) and isinstance(packed, int) and isinstance(count, int)):
-                raise ValueError("a page has no size")
-            dictionary += size if _DICTIONARY in header else 0  # it is kept, decoded
-            page, largest = max(page, size + packed), max(largest, size)
-            value_bytes = max(value_bytes, size / max(1, count))
-            at = raw.tell() + packed
-        row_bytes += int(value_bytes * column.num_values / max(1, group.num_rows))
-        needed += dictionary + page
+        dictionary = buffers = value_bytes = 0
+        for page in _pages(raw, column):
+            # A dictionary is kept, decoded. Another page's buffer may be copied as it grows.
+            dictionary += page.size if page.is_dictionary else 0
+            buffers = max(buffers, page.packed + page.size * (1 if page.is_dictionary else 2))
+            value_bytes = max(value_bytes, page.size // max(1, page.values))
+            largest = max(largest, page.size)
+        row_bytes += value_bytes * column.num_values // max(1, group.num_rows)
+        needed += dictionary + buffers
     needed += COPIES * row_bytes + member.room.held + member.room.window
     if limits.SHARE * needed > member.room.budget:
         raise TooLarge(
@@ -50,6 +48,24 @@ def rows_at_once(member: Member, raw: IO[bytes], group: Any, leaves: list[int]) 
             "pages (in pyarrow, write_batch_size=16 and the usual data_page_size)"
         )
     return min(MOST_ROWS, 1 + BYTES_AT_ONCE // max(1, row_bytes))
+
+
+def _pages(raw: IO[bytes], column: Any) -> Iterator[_Page]:
+    offsets = [column.dictionary_page_offset, column.data_page_offset]
+    at = min(filter(None, offsets), default=0)
+    end = at + column.total_compressed_size
+    while column.num_values and at < end:
+        raw.seek(at)
+        header = _struct(raw)
+        details = header.get(_DATA) or header.get(_DICTIONARY) or header.get(_DATA_V2)
+        values = details.get(_VALUES, 1) if isinstance(details, dict) else 1
+        page = _Page(
+            header.get(_UNPACKED, {}), header.get(_PACKED, {}), values, _DICTIONARY in header
+        )
+        if not all(isinstance(number, int) for number in page):
+            raise ValueError("a page has no size")
+        at = raw.tell() + page.packed
+        yield page
 
 
 def _struct(raw: IO[bytes], depth: int = 0) -> dict[int, Any]:

@@ -54,25 +54,19 @@ class _File:
 
     def choose(self, settings: Settings) -> tuple[Field, str]:
         """The field and its column. Columns are tried one by one, and only those that matter."""
-        wanted = (settings.field or "").casefold()
-        named = [each for each in self._columns if f"{wanted}.".startswith(f"{each.casefold()}.")]
+        wanted = settings.field or ""
+        named = [each for each in self._columns if _is_inside(wanted.casefold(), each.casefold())]
         evidence, homes = {}, {}
         for column in named or self._columns:
             is_likely = bool(named or choosing.matching(None, [column]))
-            for name, values in self._sample(column, is_likely, settings.field).items():
+            samples = self._sample(column, is_likely, wanted)
+            is_map = len(self._columns[column]) > 1
+            if named and is_map and not choosing.matching(wanted, samples):
+                samples[wanted] = []  # later rows may have that key
+            for name, values in samples.items():
                 evidence[name], homes[name] = choosing.weigh(values), column
-        if (
-            named
-            and settings.field
-            and not choosing.matching(wanted, evidence)
-            and self._is_map(named[0])
-        ):
-            evidence[settings.field], homes[settings.field] = choosing.weigh([]), named[0]
         name = choosing.choose(self._member.name, settings, evidence, whole=True)
         return Field.of(name, evidence[name], settings), homes[name]
-
-    def _is_map(self, column: str) -> bool:
-        return len(self._columns[column]) > 1
 
     def _sample(self, column: str, is_likely: bool, wanted: str | None) -> dict[str, list[Any]]:
         """A likely column is searched until it has values; one of large images is passed over."""
@@ -89,10 +83,11 @@ class _File:
             if is_likely or leaf.logical_type.type == "STRING":
                 raise
             samples = {}
-        inside = [name for name in samples if f"{name}.".startswith(f"{column}.")]
+        inside = [name for name in samples if _is_inside(name, column)]
         return {name: samples[name] for name in inside} or {column: []}
 
     def entries(self, column: str) -> Iterator[Entry]:
+        """Each row, with nothing but this column."""
         leaves, numbers = self._columns[column], itertools.count(1)
         paths = [self._file.schema.column(leaf).path for leaf in leaves]
         for group in range(self._file.num_row_groups):
@@ -110,6 +105,10 @@ def _values(batch: Any) -> list[Any]:
         if len(batch) == 1:
             return [b"\xff"]
         return [value for row in range(len(batch)) for value in _values(batch.slice(row, 1))]
+
+
+def _is_inside(name: str, column: str) -> bool:
+    return f"{name}.".startswith(f"{column}.")
 
 
 def _is_empty(record: Any) -> bool:
