@@ -83,7 +83,9 @@ def test_a_copy_is_plain_and_independent(tmp_path, layered):
     assert all(file.stat().st_nlink == 1 for file in contents(tmp_path / "new"))
     for name in ("replay", "ledger"):
         assert np.array_equal(array_of(tmp_path / "new", name), array_of(layered, name))
-    assert len(copy.update(TEXTS[1], **ONE).history) == 4  # it knows that text
+    pairs = array_of(layered, "ledger-lookup").tolist()
+    assert array_of(tmp_path / "new", "ledger-lookup").tolist() == sorted(set(pairs)) != pairs
+    assert all(len(copy.update(text, **ONE).history) == 4 for text in TEXTS)  # it knows them
 
 
 def test_removed_keys_are_in_no_file_and_start_from_nothing(tmp_path, layered):

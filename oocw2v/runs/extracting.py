@@ -14,12 +14,12 @@ from oocw2v.base.arrays import Floats, spans
 from oocw2v.base.disk import chained, free_bytes
 from oocw2v.base.progress import Progress
 from oocw2v.base.units import show_size
-from oocw2v.corpus import cooccurrence
+from oocw2v.corpus import cooccurrence, ledger
 from oocw2v.corpus.subset import Choice, Subset, subset_of
 from oocw2v.errors import Error, InputError, SettingsError, Stopped, StoreError
 from oocw2v.methods.common import replay
 from oocw2v.options import Resources
-from oocw2v.store import layers
+from oocw2v.store import layers, multimap
 from oocw2v.store.commit import commit
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal
@@ -220,7 +220,10 @@ class _Extraction:
     def _new_array(self, name: str) -> FileRecord:
         """Only the replay sample and the co-occurrences hold row numbers."""
         journal, source, chosen = self._journal, self._source, self._choice.rows
-        array = chained(layers.opened(source.store, source.generation["arrays"][name]))
+        segments = layers.opened(source.store, source.generation["arrays"][name])
+        array = chained(segments)
+        if name == ledger.INDEX:  # its segments are sorted, so they cannot just be joined
+            array = multimap.merge(journal, name, segments)
         renumbering = len(chosen) < len(source.vectors)
         if renumbering and name == "replay":
             return replay.renumbered(journal, array, chosen, source.settings.window)

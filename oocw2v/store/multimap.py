@@ -85,14 +85,15 @@ def sort(journal: Journal, name: str, pairs: Readable) -> DiskArray:
             runs.append(_distinct(_as_bytes(pairs.read(start, end))))
             cursor.ends.append(len(runs))
         bounds = zip(cursor.ends, cursor.ends[1:], strict=False)
-        _merge(journal, name, [window(runs, start, end) for start, end in bounds])
+        merge(journal, name, [window(runs, start, end) for start, end in bounds])
         journal.work.discard(f"{name}-runs")
 
     journal.once(name, run)
     return journal.work.array(name, PAIR)
 
 
-def _merge(journal: Journal, name: str, runs: Sequence[Readable]) -> DiskArray:
+def merge(journal: Journal, name: str, runs: Sequence[Readable]) -> DiskArray:
+    """The distinct pairs of some sorted runs, in order, as the work array `name`."""
     out, cursor = journal.work.array(name, PAIR), journal.cursor(f"{name}-merging", _Merging)
     cursor.positions = cursor.positions or [0] * len(runs)
     total = sum(map(len, runs))
@@ -123,5 +124,5 @@ def extended(
         return layers.entry_of(records)
     sizes = [added, *(len(each) for each in reversed(stored[1:]))]
     kept = 0 if whole else len(records) + 1 - layers.due(sizes)
-    merged = _merge(journal, kind, [*stored[kept:], *new])
+    merged = merge(journal, kind, [*stored[kept:], *new])
     return layers.entry_of([*records[:kept], layers.save(journal.store, kind, merged)])
