@@ -16,6 +16,7 @@ from oocw2v.store.records import Segments
 PAIR = np.dtype([("key", ">u8"), ("value", ">u8")])  # big-endian, so that pairs sort as bytes do
 PAIRS_AT_ONCE = 1 << 18
 PAGE = 256  # pairs that a look-up reads at once
+GUESSES = 5
 _LABEL = "indexing"
 
 
@@ -30,27 +31,39 @@ class Multimap:
 
 class _Segment:
     def __init__(self, pairs: Readable) -> None:
-        @functools.lru_cache(64)
+        @functools.lru_cache(256)
         def page(number: int) -> tuple[list[int], Array]:
             found = pairs.read(number * PAGE, (number + 1) * PAGE)
             return found["key"].tolist(), found["value"]
 
-        @functools.lru_cache(1 << 13)  # every search begins with the same few
-        def first_key(number: int) -> int:
-            return int(pairs.read(number * PAGE, number * PAGE + 1)["key"][0])
-
-        self._page, self._first_key, self._pages = page, first_key, range(-(-len(pairs) // PAGE))
+        self._page, self._pages = page, -(-len(pairs) // PAGE)
 
     def values(self, key: int) -> list[int]:
         found: list[int] = []
-        first = max(0, bisect.bisect_left(self._pages, key, key=self._first_key) - 1)
-        for number in self._pages[first:]:
+        for number in range(self._first_page(key), self._pages):
             keys, values = self._page(number)
             start, end = bisect.bisect_left(keys, key), bisect.bisect_right(keys, key)
             found += values[start:end].tolist()
             if end < len(keys):
                 break
         return found
+
+    def _first_page(self, key: int) -> int:
+        """Hashes are spread evenly, so a key tells where to look. Failing that, halve the rest."""
+        low, high, guess = 0, self._pages - 1, key * self._pages >> 64
+        tries = 0
+        while low < high:
+            guess = min(max(guess, low), high - 1) if tries < GUESSES else (low + high) // 2
+            keys, _ = self._page(guess)
+            if keys[-1] < key:
+                low = guess + 1
+            elif keys[0] < key:
+                return guess
+            else:
+                high = guess
+            guess += (key - keys[0]) * self._pages >> 64
+            tries += 1
+        return low
 
 
 def _as_bytes(pairs: Array) -> Array:
