@@ -88,6 +88,11 @@ def test_each_kind_of_file_is_reported(tmp_path, saved):
     ]
 
 
+def test_a_cell_that_holds_a_usual_name_is_no_header(saved):
+    path = saved("a.txt", "text\tid\nan; text; red; oak\t1\nan elm\t2\na yew\t3\n")
+    assert read(path)[0] == [["an", "text", "red", "oak"], ["an", "elm"], ["a", "yew"]]
+
+
 def test_format_overrides_the_name(saved):
     assert read(saved("a.txt", "id,review\n1,red oak\n"), format="csv")[0] == [["red", "oak"]]
     assert read(saved("a.csv", '"red oak"\n"an elm"\n'), format="jsonl")[0][1] == ["an", "elm"]

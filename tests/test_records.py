@@ -61,3 +61,17 @@ def test_a_data_frame(tmp_path):
 def test_a_missing_path_is_not_taken_for_a_text(name):
     assert paths_of([name]) == [name]
     assert paths_of([name, "Some text."]) is paths_of(["小猫在窗边睡觉"]) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "hashed"),
+    [
+        ("a.txt", b"\xef\xbb\xbfOak,  elm\r\n\r\nyew", b"Oak,  elm\r\n\r\nyew\n"),
+        ("a.csv", b'id,text\r\n1, "Oak\r\nelm"\r\n\r\n2,\r\n3,yew', b"Oak\r\nelm\n\nyew\n"),
+        ("a.jsonl", b'{"a": {"b": "an oak"}}\n' * 2 + b'{"a": null}\n', b"an oak\nan oak\n"),
+        ("a.json", b'[{"text": ["Oak", 7]}, {"text": null}]', b"Oak\xff7\xff\xfe\n"),
+    ],
+)
+def test_the_ledger_sees_the_bytes_that_the_first_release_hashed(saved, name, written, hashed):
+    (source,) = Corpus(saved(name, written), Settings())
+    assert b"".join(piece.data for piece in source.pieces()) == hashed

@@ -65,8 +65,8 @@ def _is_numeric(value: Any) -> bool:
 
 def _is_date(text: str) -> bool:
     """A date may have a weekday, a month and a zone, but never more words than numbers."""
-    words, numbers = re.findall(r"\b[^\W\d]{3,}\b", text), re.findall(r"\d+", text)
-    return bool(_DATE.search(text)) and len(words) <= min(3, len(numbers))
+    words, numbers = re.findall(r"\b(?!de\b)[^\W\d]+\b", text), re.findall(r"\d+", text)
+    return bool(_DATE.search(text)) and len(words) <= min(4, len(numbers))
 
 
 def _further_words(value: Any) -> int:

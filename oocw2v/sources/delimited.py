@@ -72,9 +72,9 @@ def _is_meant(row: Row, lines: list[bytes | None], separator: str, width: int) -
 
 
 def _alone(line: str, dialect: Dialect, width: int) -> Row:
-    for escaped in (dialect.escaped, "", '"'):
+    readings: list[Row] = []
+    for escaped in (dialect.escaped, "", '"') if '\\"' in line else (dialect.escaped,):
         with contextlib.suppress(csv.Error):
-            row: Row = next(dialect._replace(escaped=escaped).rows([line]))
-            if width in (0, len(row)) or '\\"' not in line:
-                return row
-    return line.rstrip("\r\n").split(dialect.separator)
+            readings.append(next(dialect._replace(escaped=escaped).rows([line])))
+    readings.append(line.rstrip("\r\n").split(dialect.separator))
+    return next((row for row in readings[:-1] if len(row) == width), readings[0])

@@ -99,9 +99,10 @@ def _commonest_width(rows: list[Row]) -> tuple[int, float]:
 def _header(rows: list[Row], wanted: str | None) -> tuple[float, int]:
     """How convincing this way of splitting is, and the number of the header or first row."""
     named = _named_header(rows, wanted)
-    if named is not None:
-        return 1 + len(rows[named]), named
     width, evenness = _commonest_width(rows)
+    if named is not None:  # a wrong separator may cut the word "text" out of one cell
+        fits = len(rows[named]) == width > 1
+        return 1 + len(rows[named]) + (1000 if fits else 0), named
     full = [n for n, row in enumerate(rows) if len(row) == width and _filled(row) >= min(2, width)]
     first, second, *_ = [*full, 0, 0]
     one_word_first = first and len(rows[0]) == 1 == len(rows[0][0].split())
