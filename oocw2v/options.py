@@ -34,7 +34,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 TOKENIZERS = ("words", "whitespace", "chars")
 CUSTOM = "custom"  # stored for a tokeniser that is a Python function
-UPDATE_EPOCHS = 0.6  # as a share of the first training's
 
 
 @dataclass(frozen=True)
@@ -354,8 +353,7 @@ class Settings(_Values):
 
     def for_update(self, options: Mapping[str, Any]) -> "Settings":
         """The settings of one update to a model that was trained with these."""
-        shorter = self.replace(epochs=math.ceil(UPDATE_EPOCHS * self.epochs))
-        settings = shorter.for_new_data().changed(options)
+        settings = self.for_new_data().changed(options)
         for name in settings._unlike(self):
             if OPTIONS[name].update == "fixed":
                 raise SettingsError(

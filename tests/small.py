@@ -44,7 +44,9 @@ SIZES = {
     "oocw2v.methods.common.blocks.STRIPE": 2,
     "oocw2v.methods.common.frequencies.ROWS_AT_ONCE": 120,
     "oocw2v.methods.common.windows.BLOCK": 16,
-    "oocw2v.methods.common.windows.POOL": 2,
+    "oocw2v.methods.common.stripes.POOL": 2,
+    "oocw2v.methods.common.updating.SETTLING_EPOCHS": 1,
+    "oocw2v.methods.common.recall.POSITIONS_AT_ONCE": 64,
     "oocw2v.methods.common.windows.STRIPE": 2,
 }
 

@@ -22,14 +22,13 @@ class Hashed(WindowMethod):
 
     def __init__(self, journal, data):
         super().__init__(journal, data)
-        self.rows = self.rows | {"output": BUCKETS}
-
-    def ids(self, start, end):
-        ids = super().ids(start, end)
-        return {"input": ids["input"], "output": bucket("output", ids["output"])}
-
-    def load(self, start, end, place):
-        return super().load(start, end, lambda table, rows: place(table, bucket(table, rows)))
+        (schedule,) = self.phases
+        ids, load = schedule.ids, schedule.load
+        schedule.rows = schedule.rows | {"output": BUCKETS}
+        schedule.ids = lambda *span: {name: bucket(name, rows) for name, rows in ids(*span).items()}
+        schedule.load = lambda start, end, place: load(
+            start, end, lambda table, rows: place(table, bucket(table, rows))
+        )
 
     def finish(self, tables):
         return super().finish(tables | {"output": tables["output"] | {"keys": None}})

@@ -110,7 +110,7 @@ def test_a_signal_while_linking_pages_keeps_the_plan(tmp_path, unbroken):
             starting.job(store := Store(tmp_path / "m"), QUICK, control) as job,
         ):
             job.train(CORPUS, QUICK, overwrite=False)
-        assert store.checkpoint().cursors["training"]["round"]["plan"]["pages"]
+        assert store.checkpoint().cursors["training-0"]["round"]["plan"]["pages"]
         resume(store.path)
     assert bits(store.path) == unbroken
 

@@ -26,6 +26,7 @@ from helpers import (
     write_text,
 )
 from oocw2v import methods
+from oocw2v.corpus import rare
 from oocw2v.formats.importing import import_vectors
 from oocw2v.store import files
 from oocw2v.store.commit import commit
@@ -48,7 +49,7 @@ def test_any_split_counts_like_one_pass_and_keeps_its_rows(fresh, cuts, min_coun
     corpus = [["a"] * 9, *random_sentences(600, 300, seed)]
     edges = [0, *sorted(cut + 1 for cut in cuts), len(corpus)]
     first, *later = (corpus[start:stop] for start, stop in itertools.pairwise(edges))
-    with small(2):
+    with small(page_stripes=99):
         model = oocw2v.train(fresh(), first, **QUICK | {"min_count": min_count})
         for part in later:
             before = list(model)
@@ -251,3 +252,32 @@ def test_failed_replacements_keep_what_was_there(tmp_path, model, topical_text):
     (tmp_path / "v.txt").write_text("oak 1 2\nelm 1 2\nyew 1\n")
     cli("import", path, tmp_path / "v.txt", "--overwrite", status=1)
     assert "2 of them new" in cli("resume", path).stderr
+
+
+@pytest.mark.parametrize(("store", "recalled"), [("1M", True), (0, False)])
+def test_a_new_key_is_also_learnt_from_its_occurrences_before_it_had_a_row(
+    tmp_path, store, recalled
+):
+    lines = topical_sentences(3000)
+    for topic in range(6):  # seen four times among its topic, and then once on its own
+        for line in topical_sentences(4, [topic], seed=topic):
+            lines.append([*line[:5], f"rare{topic}", *line[5:]])
+    options = QUICK | {"min_count": 5, "sample": 0, "replay_store": store}
+    model = oocw2v.train(tmp_path / "m", [["alone"], *lines], **options)
+    model.update([[f"rare{topic}"] for topic in range(6)], **ONE)
+    nearest = [model.most_similar(f"rare{topic}", topn=1)[0][0][:2] for topic in range(6)]
+    assert (nearest == [f"t{topic}" for topic in range(6)]) == recalled
+    assert bool(list(tmp_path.glob("m/data/rare-*"))) == recalled
+
+
+def test_the_rare_contexts_are_those_in_the_text(tmp_path):
+    lines = [["a", "b", "x", "c"], ["y", "z"], ["w", "a", "b"], ["c", "v"]]
+    oocw2v.train(path := tmp_path / "m", lines, **QUICK | {"min_count": 2}).close()
+    with Snapshot(Store(path)) as model:
+        keys, contexts = (
+            files.open_array(model.store, model.generation["arrays"][name]).read()
+            for name in (rare.KEYS, rare.CONTEXTS)
+        )
+    assert keys.tolist() == rare.hashes([b"x", b"w", b"v"]).tolist()
+    a, b, c = range(3)
+    assert contexts[:, 6:10].tolist() == [[a, b, c, -1], [c, -1, a, b], [-1, c, -1, -1]]

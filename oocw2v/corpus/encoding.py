@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from oocw2v.base.arrays import Array
 from oocw2v.base.disk import DiskArray, read_padded
 from oocw2v.base.jit import INT, compiled, reads, writes
 from oocw2v.base.workspace import refuse_strays
 from oocw2v.corpus.chunks import Chunks
+from oocw2v.corpus.rare import Collector
 from oocw2v.sources.dictionary import SENTENCE_END
 from oocw2v.store.journal import Journal
 
@@ -20,10 +23,13 @@ class Encoded:
     positions_again: int = 0
 
 
-@compiled(writes("int32"), reads("int32"), INT)
-def _to_rows(ids: Array, rows: Array, last: int) -> tuple[int, int, int]:
-    """In place, leaving out keys that have no row and sentences that are then empty."""
-    size = tokens = neighbours = 0
+@compiled(writes("int32"), reads("int32"), INT, writes("int32", 2))
+def _to_rows(ids: Array, rows: Array, last: int, left_out: Array) -> tuple[int, int, int, int]:
+    """In place, leaving out keys that have no row and sentences that are then empty.
+
+    `left_out` gets the place and the id of each such key that has a context.
+    """
+    size = tokens = neighbours = rare = rare_before = 0
     for each in ids:
         row = SENTENCE_END if each == SENTENCE_END else rows[each]
         if row >= 0 or (each == SENTENCE_END and last >= 0):
@@ -31,10 +37,18 @@ def _to_rows(ids: Array, rows: Array, last: int) -> tuple[int, int, int]:
             neighbours += row >= 0 and last >= 0
             ids[size] = last = row
             size += 1
-    return size, tokens, neighbours
+            rare_before = rare
+        elif each == SENTENCE_END:
+            rare = rare_before
+        else:
+            left_out[rare, 0], left_out[rare, 1] = size, each
+            rare += 1
+    return size, tokens, neighbours, rare
 
 
-def encode(journal: Journal, chunks: Chunks, rows: DiskArray, out: DiskArray) -> Encoded:
+def encode(
+    journal: Journal, chunks: Chunks, rows: DiskArray, out: DiskArray, rare: Collector
+) -> Encoded:
     """`rows` has the row of each entry of the chunks' dictionaries."""
     records, new = chunks.records(), len(chunks.new())
     totals = journal.cursor("encoding", Encoded)
@@ -43,8 +57,17 @@ def encode(journal: Journal, chunks: Chunks, rows: DiskArray, out: DiskArray) ->
         last = int(read_padded(out, len(out) - 1, len(out), SENTENCE_END)[0])
         entry_rows = rows.read(*records["counts"][number].tolist())
         refuse_strays(ids, SENTENCE_END, len(entry_rows), chunks.ids.path)
-        size, tokens, neighbours = _to_rows(ids, entry_rows, last)
+        left_out = np.empty((len(ids), 2), np.int32)
+        size, tokens, neighbours, count = _to_rows(ids, entry_rows, last, left_out)
         out.append(ids[:size])
+        places, chosen = left_out[: min(count, rare.room)].T
+        if len(places) and number < new:
+            rare.add(
+                ids[:size],
+                places,
+                chunks.keys.read_bytes(*records["keys"][number].tolist()),
+                chosen,
+            )
         totals.tokens += tokens
         totals.neighbours += neighbours
         if number >= new:

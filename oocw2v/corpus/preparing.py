@@ -4,6 +4,7 @@ from oocw2v.corpus.chunks import Chunks
 from oocw2v.corpus.encoding import encode
 from oocw2v.corpus.numbering import number
 from oocw2v.corpus.outcomes import Numbered, Text
+from oocw2v.corpus.rare import Collector
 from oocw2v.options import Settings
 from oocw2v.store.journal import Journal
 from oocw2v.store.vocabulary import Vocabulary
@@ -14,11 +15,14 @@ def prepare(
     chunks: Chunks,
     settings: Settings,
     earlier: Vocabulary | None,
+    rare_room: int,
     *,
     whole: bool,
     recount: bool,
 ) -> Text:
     """Save the vocabulary, and leave the encoded corpus in the work array "text".
+
+    The contexts of up to `rare_room` tokens that get no row are left there too.
 
     The vocabulary is the earlier one and a segment, unless the model is to be `whole`, or a
     `recount` must look among all the earlier keys for some to admit.
@@ -32,6 +36,8 @@ def prepare(
             journal, chunks.dictionaries(), settings, earlier, entry_rows, whole=whole or recount
         ),
     )
-    encoded = encode(journal, chunks, entry_rows, work.array("text", "<i4"))
+    encoded = encode(
+        journal, chunks, entry_rows, work.array("text", "<i4"), Collector(work, rare_room)
+    )
     work.discard("chunk-")
     return Text(**vars(numbered), **vars(encoded), whole=whole)

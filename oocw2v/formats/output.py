@@ -10,6 +10,7 @@ from typing import IO
 
 import xxhash
 
+from oocw2v.base.disk import sync
 from oocw2v.errors import Error, StoreError
 
 LONGEST_NAME = 255  # bytes, on every common file system
@@ -34,9 +35,9 @@ def drafting(path: Path) -> Iterator[Path]:
             raise StoreError(f"{path} is a folder; name a file to write")
         draft.touch()
         yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
+        sync(draft)
         draft.replace(target)
+        sync(target.parent)
     except OSError as error:
         if isinstance(error, Error) and draft.name not in str(error):
             raise  # it is about something else, such as damage to the model

@@ -15,7 +15,7 @@ from oocw2v.errors import InputError
 from oocw2v.methods.common.method import Outcome, Prepared, rates, slots_below
 from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
-from oocw2v.paging.schedule import Layout, Loaded, Place
+from oocw2v.paging.schedule import Layout, Loaded, Place, Schedule
 from oocw2v.store import files, layers
 from oocw2v.store.journal import Journal
 from oocw2v.store.records import TableRecord
@@ -62,7 +62,8 @@ class GloveMethod:
         from oocw2v.corpus import cooccurrence
 
         self._journal, self._data, self._settings = journal, data, data.settings
-        self.rows, self.layouts = {"glove": len(data.counts)}, self.tables(data.settings)
+        self.rows: Mapping[str, int] = {"glove": len(data.counts)}
+        self.layouts = self.tables(data.settings)
         most = 2**cooccurrence.ROW_BITS
         if len(data.counts) > most:
             raise InputError(f"GloVe takes at most {most:,} keys; pass --max-vocab")
@@ -79,6 +80,10 @@ class GloveMethod:
         self.stripe_tokens, self.stripe_bytes = STRIPE, 8 * STRIPE
         self.epoch_stripes = -(-len(self._pairs) // STRIPE)
         self.stripes = self.epoch_stripes * self._settings.epochs
+
+    @property
+    def phases(self) -> list[Schedule]:
+        return [self]
 
     def _count(self) -> None:
         from oocw2v.corpus import cooccurrence
@@ -128,7 +133,7 @@ class GloveMethod:
         passed = [data.tokens * stripe // self.epoch_stripes for stripe in (start, end)]
         return Loaded(page, end, passed[1] - passed[0])
 
-    def first_tables(self) -> dict[str, TableRecord]:
+    def first_tables(self, before: dict[str, TableRecord]) -> dict[str, TableRecord]:
         earlier = self._data.earlier
         return {"glove": copy.deepcopy(earlier.generation["tables"]["glove"])} if earlier else {}
 

@@ -58,3 +58,4 @@ class Position:
     tables: dict[str, TableRecord] = field(default_factory=dict)
     round: RoundState | None = None
     finished: bool = False  # and the tables are up to date
+    phase: int = 0

@@ -170,7 +170,7 @@ class _Extraction:
             lambda: subset_of(journal, source.vocabulary, self._choice, settings["min_count"]),
         )
         tables = {name: self._table(name) for name in generation["tables"]}
-        arrays = {name: self._array(name) for name in generation["arrays"]}
+        arrays = {name: self._array(name) for name in self._array_names()}
         run: dict[str, Any] = {
             "kind": EXTRACT,
             "settings": settings,
@@ -213,6 +213,13 @@ class _Extraction:
             return out
 
         return write_table(self._journal, "copying", name, table.width, len(chosen), values)
+
+    def _array_names(self) -> list[str]:
+        """The contexts of rare keys go if any key does, since its hash may be among them."""
+        choice, names = self._choice, self._source.generation["arrays"]
+        if len(choice.rows) == len(self._source.vectors) and not any(choice.forgotten):
+            return list(names)
+        return [name for name in names if name not in (rare.KEYS, rare.CONTEXTS)]
 
     def _array(self, name: str) -> FileRecord:
         return self._journal.stage(f"array-{name}", FileRecord, lambda: self._new_array(name))

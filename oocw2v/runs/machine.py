@@ -13,7 +13,7 @@ from oocw2v.base.budget import Budget
 from oocw2v.corpus.reading import BYTES_PER_WORKER
 from oocw2v.options import Resources, Settings
 from oocw2v.paging import pagers, sizing
-from oocw2v.paging.position import Done, Position
+from oocw2v.paging.position import Position
 from oocw2v.paging.schedule import Schedule
 from oocw2v.paging.shards import Shards
 from oocw2v.runs import backends, loop
@@ -33,13 +33,15 @@ class Trainer(Protocol):
         """Bring the tables and the position to its end."""
 
 
-def report(journal: Journal, schedule: Schedule, done: Done, step: loop.Step) -> None:
+def report(journal: Journal, schedule: Schedule, position: Position, step: loop.Step) -> None:
     """Add a step to what is done, and let the user know."""
+    done, stage = position.done, "settling" if position.phase else "training"
     loss = loop.add_step(done, step, schedule)
-    journal.state.stage, journal.state.trained = "training", step.end / schedule.stripes
+    share = step.end / schedule.stripes
+    journal.state.stage, journal.state.trained = "training", 1.0 if position.phase else share
     journal.control.pages += 1
     epochs = schedule.stripes // schedule.epoch_stripes
-    journal.progress.update("training", journal.state.trained, done.offered, loss, epochs)
+    journal.progress.update(stage, share, done.offered, loss, epochs)
 
 
 class Machine:
@@ -100,7 +102,7 @@ class Machine:
         if position.finished:
             return
         stripes = range(position.done.stripes, position.end)
-        each_step = functools.partial(report, journal, schedule, position.done)
+        each_step = functools.partial(report, journal, schedule, position)
         kind = pagers.Routed if sizes.page_rows else pagers.Resident
         with contextlib.closing(self._backend.open(self._task(schedule, sizes.slots))) as session:
             pager = kind(journal, schedule, tables, session, sizes, position)

@@ -8,7 +8,7 @@ from oocw2v import methods
 from oocw2v.base.budget import Budget
 from oocw2v.base.disk import free_bytes
 from oocw2v.base.units import show_size
-from oocw2v.corpus import ledger
+from oocw2v.corpus import ledger, rare
 from oocw2v.corpus.outcomes import Text
 from oocw2v.corpus.preparing import prepare
 from oocw2v.corpus.reading import Read, Reader
@@ -88,9 +88,10 @@ class Run:
     def _prepare(self, read: Read) -> Text:
         journal, earlier, settings = self._journal, self._earlier, self._settings
         chunks = self._reader.chunks()
+        rare_room = rare.room(settings) if self._method.patches else 0
         if not earlier:
             self._save_ledger(whole=True)
-            return prepare(journal, chunks, settings, None, whole=True, recount=False)
+            return prepare(journal, chunks, settings, None, rare_room, whole=True, recount=False)
         tokens = read.tokens + read.again
         whole = not self._method.patches or layers.rewrite_is_cheap(earlier.generation, tokens)
         if whole:  # the generation before it is about to go, and may be the last good one
@@ -104,7 +105,9 @@ class Run:
                 "--min-count or --max-vocab now admits keys that were left out before; those that "
                 "the new text lacks get a row with a random vector, until an update brings them"
             )
-        return prepare(journal, chunks, settings, earlier.vocabulary, whole=whole, recount=recount)
+        return prepare(
+            journal, chunks, settings, earlier.vocabulary, rare_room, whole=whole, recount=recount
+        )
 
     def _save_ledger(self, *, whole: bool) -> None:
         self._journal.stage("ledger", dict, lambda: self._reader.save(whole=whole))
@@ -129,24 +132,28 @@ class Run:
                 "or drop the run with `oocw2v clean --unfinished`, and raise --min-count"
             )
 
-    def _train(self, method: Method) -> Position:
-        journal = self._journal
-        position = journal.cursor("training", Position)
-        if not position.tables:
-            empty = {name: empty_table(layout.width) for name, layout in method.layouts.items()}
-            position.tables, position.end = empty | method.first_tables(), method.stripes
-        tables = {
-            name: Shards(journal.store, name, position.tables[name], method, self._settings.seed)
-            for name in method.layouts
-        }
-        if method.stripes:
-            self._trainer.train(journal, method, tables, position)
-        return position
+    def _train(self, method: Method) -> list[Position]:
+        journal, seed = self._journal, self._settings.seed
+        positions: list[Position] = []
+        for phase, schedule in enumerate(method.phases):
+            position = journal.cursor(f"training-{phase}", Position)
+            if not position.tables:
+                empty = {name: empty_table(each.width) for name, each in schedule.layouts.items()}
+                position.tables = empty | method.first_tables(positions[-1].tables if phase else {})
+                position.end, position.phase = schedule.stripes, phase
+            tables = {
+                name: Shards(journal.store, name, record, schedule, seed)
+                for name, record in position.tables.items()
+            }
+            if schedule.stripes and not position.finished:
+                self._trainer.train(journal, schedule, tables, position)
+            positions.append(position)
+        return positions
 
-    def _publish(self, method: Method, position: Position, read: Read, text: Text) -> None:
+    def _publish(self, method: Method, phases: list[Position], read: Read, text: Text) -> None:
         journal = self._journal
         store, earlier = journal.store, self._earlier
-        outcome = method.finish(position.tables)
+        outcome = method.finish(phases[-1].tables)
         before: Any = earlier.generation if earlier else {"tables": {}}
         patched, merged = merging.apply(
             journal, before["tables"], outcome.patches, text.words, whole=text.whole
@@ -161,9 +168,9 @@ class Run:
             "words": text.words,
             "distinct": text.distinct,
             "under_min_count": read.tokens - (text.tokens - text.tokens_again),
-            **_figures(position.done, text),
+            **_figures(phases[0].done, text),
         }
-        if 5 * run["examples"] < min(position.done.dropped, 100_000):
+        if 5 * run["examples"] < min(phases[0].done.dropped, 100_000):
             journal.progress.warn(
                 f"only {run['examples']:,} examples were trained, so the vectors mean little. "
                 "For a small corpus or vocabulary, pass --sample 0 and more --epochs"

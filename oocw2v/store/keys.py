@@ -69,5 +69,11 @@ class KeyList:
     def stride(self, number: int) -> list[bytes]:
         return self.stride_bytes(number).split(END)[:-1]
 
+    def start_of(self, position: int) -> int:
+        """Where that key begins in the blob."""
+        number, within = divmod(position, STRIDE)
+        start: int = self._starts(number // _PAGE)[number % _PAGE]
+        return start + sum(len(key) + 1 for key in self.stride(number)[:within])
+
     def __getitem__(self, position: int) -> bytes:
         return self.stride(position // STRIDE)[position % STRIDE]

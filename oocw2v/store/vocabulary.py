@@ -57,9 +57,15 @@ class Vocabulary:
 
     def batches(self) -> Iterator[list[str]]:
         """All keys in row order, a list at a time."""
-        for segment in self.segments:
-            for keys in key_batches(segment.keys.blob, 1 << 17):
-                yield [key.decode() for key in keys.split(END)[:-1]]
+        for keys in self.keys_from(0):
+            yield [key.decode() for key in keys]
+
+    def keys_from(self, row: int) -> Iterator[list[bytes]]:
+        for first, segment in zip(self._firsts, self.segments, strict=False):
+            if row < segment.words:
+                start = segment.keys.start_of(max(0, row - first))
+                for keys in key_batches(segment.keys.blob, 1 << 17, start):
+                    yield keys.split(END)[:-1]
 
     def row(self, key: str) -> int:
         """The key's row, or -1."""

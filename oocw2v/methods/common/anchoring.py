@@ -1,9 +1,10 @@
-"""After an update, draw each old vector part of the way back to where it was.
+"""After an update, draw each old row part of the way back to where it was.
 
 A short run on a narrow mix of text is noisier than the long one before it. A point between the
 two is better than either, and lies nearer the new one the more of a key's occurrences are new.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -14,9 +15,15 @@ from oocw2v.store.merging import write_table
 from oocw2v.store.records import TableRecord
 from oocw2v.store.tables import Table
 
-# A vector keeps this much of its move, and more by the new share of all tokens and of its own.
-LEAST, BY_CORPUS, BY_KEY = 0.1, 0.8, 0.7
-IMPORTED_SHARE = 0.2  # assumed, since the text behind imported vectors is not known
+# Fitted by tools/updates.py and tools/many_updates.py.
+BY_CORPUS, BY_KEY, BY_RARITY = 0.55, 0.7, 4
+IMPORTED = 0.26  # what an imported vector keeps, since the text behind it is not known
+
+
+def share_kept(new: Array, lifetime: Array, new_share: float) -> Array:
+    """Of its move, for rows with these counts, when this share of all tokens is new."""
+    own: Array = np.where(new > 0, BY_KEY * new + BY_RARITY, 0) / lifetime
+    return (own + BY_CORPUS * math.sqrt(new_share)).clip(max=1)
 
 
 def anchored(

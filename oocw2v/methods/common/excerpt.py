@@ -20,6 +20,7 @@ from oocw2v.store.merging import gathered, write_table
 from oocw2v.store.patches import SortedRows
 from oocw2v.store.records import FileRecord, PatchRecord, TableRecord
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.vocabulary import Vocabulary
 
 ROWS_AT_ONCE = 1 << 21
 
@@ -79,11 +80,10 @@ class Excerpt:
             out.append(counts)
         return out
 
-    def earlier_counts(self) -> DiskArray:
-        """By row, how often it was seen before this update."""
-        out = self._journal.work.array("seen-before", "<i8")
-        for start, end in self._journal.spans("seen-before", len(self), 1 << 18, "counting"):
-            out.append(self._earlier.vocabulary.counts_of(self.rows.read(start, end)))
+    def counts_in(self, vocabulary: Vocabulary) -> DiskArray:
+        out = self._journal.work.array("seen-ever", "<i8")
+        for start, end in self._journal.spans("seen-ever", len(self), 1 << 18, "counting"):
+            out.append(vocabulary.counts_of(self.rows.read(start, end)))
         return out
 
     def table(self, name: str, layout: Layout, seed: int) -> TableRecord:

@@ -30,14 +30,32 @@ def total(counts: Readable) -> float:
     return sum(float(counts.read(*span).sum()) for span in spans(len(counts), ROWS_AT_ONCE))
 
 
-def survey(counts: Readable, sample: float, exponent: float) -> Frequencies:
-    """`sample` means what it does in gensim: a share of the tokens, or from 1 up, a count."""
-    threshold = sample * total(counts) if sample < 1 else sample * (3 + 5**0.5) / 2
+def surviving(counts: Array, sample: float, tokens: float) -> Array:
+    """How many of each row's occurrences subsampling leaves, in a text of so many tokens.
+
+    `sample` means what it does in gensim: a share of the tokens, or from 1 up, a count.
+    """
+    if not sample:
+        return counts
+    threshold = sample * tokens if sample < 1 else sample * (3 + 5**0.5) / 2
+    return np.minimum(counts, np.sqrt(counts * threshold) + threshold)
+
+
+def largest_share(weights: Readable) -> float:
+    parts = (weights.read(*span) for span in spans(len(weights), ROWS_AT_ONCE))
+    return max((float(part.max()) for part in parts), default=0) / max(1e-300, total(weights))
+
+
+def survey(
+    counts: Readable, sample: float, exponent: float, tokens: float | None = None
+) -> Frequencies:
+    """`tokens` is the sum of all rows' counts, if these are only some."""
+    tokens = tokens or total(counts)
     rows, chances = [np.zeros(0, np.int32)], [np.zeros(0, np.float32)]
     sums, most = np.full(2, 1e-300), np.zeros(2)
     for start, end in spans(len(counts), ROWS_AT_ONCE):
         seen = counts.read(start, end).astype(np.float64)
-        kept = np.minimum(seen, np.sqrt(seen * threshold) + threshold) if sample else seen
+        kept = surviving(seen, sample, tokens)
         hot = np.flatnonzero(kept < seen)
         rows.append((start + hot).astype(np.int32))
         chances.append((kept[hot] / seen[hot]).astype(np.float32))
@@ -57,8 +75,9 @@ def write_noise(
     journal: Journal, counts: Readable, exponent: float, weight: float, length: int, out: DiskArray
 ) -> None:
     """`length` rows in order, each as often as its share of the total `weight` says."""
-    cursor = journal.cursor("noise", _Noise)
-    for start, end in journal.spans("noise", len(counts), ROWS_AT_ONCE, "drawing negatives"):
+    name = out.path.name
+    cursor = journal.cursor(name, _Noise)
+    for start, end in journal.spans(name, len(counts), ROWS_AT_ONCE, "drawing negatives"):
         passed = cursor.passed + np.cumsum(_weights(counts.read(start, end), exponent))
         ends = np.minimum(np.rint(passed * (length / weight)), length).astype(np.int64)
         first = len(out)

@@ -1,7 +1,7 @@
 """What a method is given, and what it must give back."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
@@ -22,7 +22,7 @@ from oocw2v.store.vocabulary import Vocabulary
 @dataclass(frozen=True)
 class Prepared:
     settings: Settings
-    counts: Readable  # by row, over the model's life
+    vocabulary: Vocabulary  # with the new data counted
     text: DiskArray  # the new data as rows, with -1 after each sentence
     tokens: int  # in `text`
     whole: bool  # the run rewrites the model, and leaves no layers
@@ -33,6 +33,11 @@ class Prepared:
     def unseen_text(self) -> Readable:
         """What may be added to the model's sample or its co-occurrences."""
         return window(self.text, 0, max(0, len(self.text) - self.positions_again))
+
+    @property
+    def counts(self) -> Readable:
+        """By row, over the model's life."""
+        return self.vocabulary.counts
 
     @property
     def number(self) -> int:
@@ -61,7 +66,7 @@ def prepared_data(journal: Journal, earlier: Snapshot | None) -> Iterator[Prepar
         text = journal.work.array("text", "<i4")
         yield Prepared(
             settings,
-            vocabulary.counts,
+            vocabulary,
             text,
             prepared.tokens,
             prepared.whole,
@@ -93,12 +98,16 @@ class Outcome:
     arrays: dict[str, Segments] = field(default_factory=dict)  # what later updates need
 
 
-class Method(Schedule, Protocol):
+class Method(Protocol):
     """Made again after a stop, it carries on with its preparations from the checkpoint."""
 
     defaults: ClassVar[Mapping[str, Any]]  # where they differ from those in options.py
     served: ClassVar[str]  # the table that look-ups use
     patches: ClassVar[bool]  # an update trains only the rows that its text touches
+
+    @property
+    def phases(self) -> Sequence[Schedule]:
+        """They are trained in turn. The history records the first."""
 
     def __init__(self, journal: Journal, data: Prepared) -> None: ...
 
@@ -108,7 +117,10 @@ class Method(Schedule, Protocol):
     @staticmethod
     def workload(settings: Settings, corpus: Outline) -> Workload: ...
 
-    def first_tables(self) -> dict[str, TableRecord]:
-        """The rows that training starts from. Those beyond them get their layout's values."""
+    def first_tables(self, before: dict[str, TableRecord]) -> dict[str, TableRecord]:
+        """The rows that a phase starts from, given what the one before it made, if there was one.
+
+        Rows beyond these get their layout's values.
+        """
 
     def finish(self, tables: dict[str, TableRecord]) -> Outcome: ...

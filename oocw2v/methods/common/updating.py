@@ -1,77 +1,162 @@
-"""An update of skip-gram or CBOW: what it replays, and how much of what it learns it keeps."""
+"""An update of skip-gram or CBOW, in two phases on an excerpt of the model.
+
+The first trains on the new text and some old text, much as a retraining would have. The rows are
+then anchored. The second trains only the new keys, against the rows as they have come to rest.
+"""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from oocw2v.base.arrays import Array
 from oocw2v.base.disk import Computed, Readable, mapped
-from oocw2v.corpus.shuffling import shuffle
-from oocw2v.methods.common import anchoring, blocks, replay
+from oocw2v.base.draws import key_for
+from oocw2v.corpus.shuffling import Cycle, shuffle
+from oocw2v.methods.common import anchoring, blocks, frequencies, recall, replay, stripes
 from oocw2v.methods.common.excerpt import Excerpt
 from oocw2v.methods.common.method import Prepared
+from oocw2v.methods.common.stripes import Noise, Stream, Stripes
+from oocw2v.options import Settings
 from oocw2v.store.journal import Journal
+from oocw2v.store.records import TableRecord
 from oocw2v.store.snapshot import Snapshot
+
+SETTLING_EPOCHS, SETTLING_RATE = 5, 0.5  # the rate is a share of the first phase's
+HEAD_START = 0.25  # what a new vector keeps of the first phase
+_TRACE = 1e-6  # of an occurrence, so that no noise distribution is empty
 
 
 class Update:
     def __init__(
-        self,
-        journal: Journal,
-        data: Prepared,
-        earlier: Snapshot,
-        new: Readable,
-        positions: int,
-        seed: int,
+        self, journal: Journal, data: Prepared, earlier: Snapshot, new: Readable, positions: int
     ) -> None:
         """`new` is the stripes of the new text, which fills so many `positions` of them."""
-        self._journal, self._data, self._seed = journal, data, seed
-        work, settings = journal.work, data.settings
-        self._edge = blocks.margin(settings.window)
+        self._journal, self._data, self._earlier = journal, data, earlier
+        self._settings, self._seed = data.settings, key_for(data.settings.seed, data.number)
+        work, self._edge = journal.work, blocks.margin(data.settings.window)
         stored = replay.stored(journal.store, data, new.dtype)
-        wanted = settings.replay * positions / (blocks.BLOCK * blocks.STRIPE) if len(stored) else 0
-        self.replayed = math.ceil(wanted)  # stripes in each epoch
+        filled = positions / (blocks.BLOCK * blocks.STRIPE)
+        wanted = data.settings.replay * filled if len(stored) else 0  # stripes in each epoch
         journal.once("replayed", lambda: self._sample(stored, wanted))
+        journal.once("settling", self._gather_stretches)
 
-        texts = {"new": new, "old": work.array("replayed", new.dtype)}
+        settling = work.array("settling", (new.dtype.base, new.dtype.shape[1:]))
+        texts = {
+            "new": new,
+            "old": work.array("replayed", new.dtype),
+            "settling": blocks.in_stripes(settling, blocks.STRIPE),
+        }
         self.excerpt = Excerpt(journal, earlier, len(data.counts), texts)
-        self.new, self.old = (work.array(f"small-{name}", new.dtype) for name in texts)
-        self._seen_new = self.excerpt.occurrences("new", self.new, self._edge)
-        self._seen_old = self.excerpt.occurrences("old", self.old, self._edge)
-        self._seen_before = self.excerpt.earlier_counts()
+        self._texts = {name: work.array(f"small-{name}", new.dtype) for name in texts}
+        self._new = self.excerpt.occurrences("new", self._texts["new"], self._edge)
+        self._old = self.excerpt.occurrences("old", self._texts["old"], self._edge)
+        lifetime = self.excerpt.counts_in(data.vocabulary)
+        self._lifetime = mapped(lifetime, lambda counts: counts.clip(min=1))
+        self._tokens = max(1, data.earlier_tokens + data.tokens)
+        self.phases = self._schedules(math.ceil(wanted))
 
     def _sample(self, stored: Readable, wanted: float) -> None:
         """Other stripes for each epoch. Their blocks are cut short, to give just what is wanted."""
         if not wanted:
             return
-        length = self._edge + math.ceil(blocks.BLOCK * wanted / self.replayed)
+        length = self._edge + math.ceil(blocks.BLOCK * wanted / math.ceil(wanted))
 
-        def cut(stripes: Array) -> Array:
-            stripes[..., length:] = -1
-            return stripes
+        def cut(sample: Array) -> Array:
+            sample[..., length:] = -1
+            return sample
 
-        count = min(len(stored), self.replayed * self._data.settings.epochs)
+        count = min(len(stored), math.ceil(wanted) * self._settings.epochs)
         sample = mapped(replay.evenly(stored, count, self._seed), cut)
         shuffle(self._journal, "replayed", sample, self._seed)
 
-    def counts(self) -> Readable:
-        """How often an epoch meets each row, in new and in replayed text."""
-        weight = self.replayed / max(1, len(self.old))
+    def _gather_stretches(self) -> None:
+        journal, stretches = self._journal, self._journal.work.array("stretches", "<i4")
+        journal.once(
+            "recalled", lambda: recall.gather(journal, self._data, self._earlier, stretches)
+        )
+        shuffle(journal, "settling", blocks.blocks_of(stretches, self._settings.window), self._seed)
+        journal.work.discard("stretches")
+
+    def _by_row(self, formula: Callable[[Array, Array, Array], Array]) -> Readable:
+        """Of the rows' counts in the new text, in the replayed text, and over the model's life."""
 
         def read(start: int, end: int) -> Array:
-            return np.add(self._seen_new.read(start, end), weight * self._seen_old.read(start, end))
+            columns = self._new, self._old, self._lifetime
+            return formula(*(column.read(start, end).astype(np.float64) for column in columns))
 
         return Computed(np.dtype(np.float64), len(self.excerpt), read)
 
-    def kept(self, start: int, end: int) -> Array:
-        """The share of its move that each of these rows keeps."""
-        data, excerpt = self._data, self.excerpt
-        new_share = data.tokens / max(1, data.tokens + data.earlier_tokens)
-        if excerpt.imported:
-            new_share = anchoring.IMPORTED_SHARE
-        new, before = self._seen_new.read(start, end), self._seen_before.read(start, end)
-        fresh = new / np.maximum(1, new + before)
-        fresh[: max(0, excerpt.imported - start)] = 0  # they rest on counts that we never saw
-        kept: Array = anchoring.LEAST + anchoring.BY_CORPUS * new_share + anchoring.BY_KEY * fresh
-        kept[max(0, excerpt.old - start) :] = 1
-        return kept.clip(max=1)
+    def _noise(self, old_weight: float) -> Noise:
+        """A row's occurrences times this power of its lifetime count stand for its whole weight."""
+        power = self._settings.ns_exponent - 1
+        weights = self._by_row(
+            lambda new, old, life: (new + old_weight * old + _TRACE) * life**power
+        )
+        return Noise(weights, 1, frequencies.total(weights))
+
+    def _schedules(self, replayed: int) -> list[Stripes]:
+        settings, seed, rows, old = self._settings, self._seed, len(self.excerpt), self.excerpt.old
+        # A retraining would set the new text against the noise of all the text. And it would set
+        # the old text against the new text's noise too, which is all that it has not met already.
+        lifelong = self._noise(self._data.earlier_tokens / max(1, frequencies.total(self._old)))
+        recent = self._noise(0)
+
+        def kept_by_subsampling(new: Array, _: Array, life: Array) -> Array:
+            return np.multiply(
+                new / life, frequencies.surviving(life, settings.sample, self._tokens)
+            )
+
+        shares = self._by_row(kept_by_subsampling), lifelong.counts, recent.counts
+        found = frequencies.survey(self._lifetime, settings.sample, 0, self._tokens)
+        found = found._replace(hottest=max(1e-9, *map(frequencies.largest_share, shares)))
+
+        def stream(name: str, noise: Noise, run: Settings, share: int) -> Stream:
+            tape = stripes.noise_tape(self._journal, f"noise-{name}", noise, run, share, seed)
+            return Stream(Cycle(self._texts[name], seed, name), tape, share)
+
+        mixed = [
+            stream("new", lifelong, settings, len(self._texts["new"])),
+            stream("old", recent, settings, replayed),
+        ]
+        # An import's first output table is all a guess, so it is trained before the inputs move.
+        guessed = "output" not in self._earlier.generation["tables"]
+        frozen = {"input": old} if settings.freeze_old else {}
+        if settings.freeze_old and not guessed:
+            frozen["output"] = old
+        first = Stripes(
+            settings, seed, rows, mixed, found, frozen=frozen, warm_up=old if guessed else None
+        )
+
+        rate = SETTLING_RATE * settings.lr
+        slower = settings.replace(
+            lr=rate, min_lr=min(rate, settings.min_lr), epochs=SETTLING_EPOCHS
+        )
+        around = [stream("settling", lifelong, slower, len(self._texts["settling"]))]
+        frozen = {"input": old, "output": rows}
+        return [first, Stripes(slower, key_for(seed), rows, around, found, frozen=frozen)]
+
+    def gathered(self) -> dict[str, TableRecord]:
+        layouts, seed = stripes.layouts(self._settings), self._settings.seed
+        return {name: self.excerpt.table(name, layout, seed) for name, layout in layouts.items()}
+
+    def anchored(self, trained: dict[str, TableRecord]) -> dict[str, TableRecord]:
+        before = self.gathered()
+        # Imported keys' outputs are only guesses, so there is nothing to hold on to.
+        kept = {"input": self._kept(anchoring.IMPORTED, HEAD_START), "output": self._kept(1, 1)}
+        return {
+            name: anchoring.anchored(self._journal, name, before[name], trained[name], kept[name])
+            for name in trained
+        }
+
+    def _kept(self, if_imported: float, if_new: float) -> Callable[[int, int], Array]:
+        new_share = self._data.tokens / self._tokens
+
+        def kept(start: int, end: int) -> Array:
+            counts = self._new.read(start, end), self._lifetime.read(start, end)
+            shares = anchoring.share_kept(*counts, new_share)
+            shares[: max(0, self.excerpt.imported - start)] = if_imported
+            shares[max(0, self.excerpt.old - start) :] = if_new
+            return shares
+
+        return kept

@@ -174,14 +174,15 @@ class Cluster:
             with writing(folder):
                 folder.mkdir(exist_ok=True)
             with self._explained():
-                step = self._round(journal, schedule, tables, done.stripes)
-            machine.report(journal, schedule, done, step)
+                step = self._round(journal, schedule, tables, position)
+            machine.report(journal, schedule, position, step)
             journal.tick()
         position.finished = True
 
     def _round(
-        self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], start: int
+        self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], position: Position
     ) -> loop.Step:
+        start = position.done.stripes
         began, workers = time.monotonic(), self._workers(journal)
         most = MOST_TOKENS * min(order.resources.threads for order in workers.values())
         each = max(
@@ -193,7 +194,7 @@ class Cluster:
         shares = spans(end - start, -(-(end - start) // len(workers)))
         state = copy.deepcopy(journal.state)
         jobs = [
-            (*who, state, range(start + a, start + b))
+            (*who, state, position.phase, range(start + a, start + b))
             for who, (a, b) in zip(workers.items(), shares, strict=False)
         ]
         trained: list[worker.Trained] = self._results(worker.train, jobs, journal.tick)

@@ -84,7 +84,7 @@ def _machine(order: Order) -> Machine:
     return machine
 
 
-def train(order: Order, state: Checkpoint, stripes: range) -> Trained:
+def train(order: Order, state: Checkpoint, phase: int, stripes: range) -> Trained:
     with _one_at_a_time, contextlib.ExitStack() as stack:
         check(order)
         store, enter = Store(order.root), stack.enter_context
@@ -94,15 +94,15 @@ def train(order: Order, state: Checkpoint, stripes: range) -> Trained:
         enter(contextlib.closing(journal.work))
         earlier = enter(Snapshot(store)) if state.kind == "update" else None
         data = enter(prepared_data(journal, earlier))
-        method = methods.load(order.settings.method)(journal, data)
-        records, tables = journal.cursor("training", Position).tables, {}
-        for name, layout in method.layouts.items():
+        schedule = methods.load(order.settings.method)(journal, data).phases[phase]
+        records, tables = journal.cursor(f"training-{phase}", Position).tables, {}
+        for name, layout in schedule.layouts.items():
             path = store.work / CHANGES / f"{name}-{secrets.token_hex(8)}"
             file = enter(DiskArray(path, changes.change_type(layout.width), write=True))
-            table = changes.Recording(store, name, records[name], method, order.settings.seed)
+            table = changes.Recording(store, name, records[name], schedule, order.settings.seed)
             tables[name] = table.record_into(file)
         done = Done(stripes.start)
-        _machine(order).train(journal, method, tables, Position(stripes.stop, done, records))
+        _machine(order).train(journal, schedule, tables, Position(stripes.stop, done, records))
     tally = Tally(done.dropped, done.epochs[-1].examples, done.epochs[-1].loss)
     return Trained(done.offered, tally, {name: table.changes for name, table in tables.items()})
 
