@@ -156,7 +156,7 @@ class Model(Vectors):
         """
         from oocw2v.batches import passes  # brings in the compiler
 
-        text = passes.Text(self._open, corpus, options, passes.READING + passes.SAMPLING)
+        text = passes.Text(self._open, corpus, options, Sampling)
         sizes = checked("batch_size", batch_size), _buffer(shuffle, 1 << 18)
         one_pass = passes.Pairs(text, *sizes, shrink_windows)
         return Batches(one_pass, checked("prefetch", prefetch), repeatable=text.repeatable)
@@ -183,7 +183,7 @@ class Model(Vectors):
         """
         from oocw2v.batches import passes
 
-        text = passes.Text(self._open, corpus, options, passes.READING)
+        text = passes.Text(self._open, corpus, options, Reading)
         one_pass = passes.Sequences(
             text,
             checked("batch_size", batch_size),

@@ -136,12 +136,6 @@ def chained(arrays: Sequence[Readable]) -> Readable:
     return Computed(arrays[0].dtype, starts[-1], read)
 
 
-def window(array: Readable, first: int, last: int) -> Readable:
-    """The items from `first` up to `last`."""
-    length = last - first
-    return Computed(array.dtype, length, lambda start, end: array.read(first + start, first + end))
-
-
 def take(array: Readable, positions: Array) -> Array:
     """The items at rising positions. Those that lie close together are read together."""
     out = np.empty(len(positions), array.dtype)

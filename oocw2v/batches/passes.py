@@ -14,22 +14,19 @@ from oocw2v.batches import pairs, rows, sequences
 from oocw2v.batches.iterating import Batch
 from oocw2v.corpus import chunks
 from oocw2v.errors import InputTypeError
+from oocw2v.options import refuse_unknown
 from oocw2v.sources import documents
 from oocw2v.sources.corpus import Corpus
 from oocw2v.store.snapshot import Snapshot
-
-READING = ("tokenizer", "format", "field", "encoding", "sample_docs", "stratify", "seed")
-SAMPLING = ("window", "negative", "sample", "ns_exponent")
 
 
 class Text:
     """A corpus, as a model reads it."""
 
     def __init__(
-        self, model: Snapshot, corpus: Any, options: Mapping[str, Any], allowed: tuple[str, ...]
+        self, model: Snapshot, corpus: Any, options: Mapping[str, Any], allowed: type
     ) -> None:
-        for name in options.keys() - set(allowed):
-            raise InputTypeError(f"there is no option {name!r} here; see help() for this method")
+        refuse_unknown(options, allowed)
         self.model, self._corpus = model, corpus
         self.settings = model.settings.for_new_data().changed(options)
         self._function = options.get("tokenizer")  # released pickles have it by this name

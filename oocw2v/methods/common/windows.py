@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from oocw2v.base.disk import DiskArray, Readable
 from oocw2v.base.draws import key_for
 from oocw2v.corpus.shuffling import Cycle, shuffle
