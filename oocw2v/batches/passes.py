@@ -13,7 +13,6 @@ from oocw2v.base.progress import Progress
 from oocw2v.batches import pairs, rows, sequences
 from oocw2v.batches.iterating import Batch
 from oocw2v.corpus import chunks
-from oocw2v.errors import InputTypeError
 from oocw2v.options import refuse_unknown
 from oocw2v.sources import documents
 from oocw2v.sources.corpus import Corpus

@@ -9,8 +9,9 @@ import numpy as np
 
 from oocw2v.backend import Cells
 from oocw2v.base.arrays import Ids, spans
-from oocw2v.base.disk import BUFFER
+from oocw2v.base.disk import BUFFER, Readable
 from oocw2v.base.draws import key_for, permutation
+from oocw2v.base.rowset import RowSet
 from oocw2v.errors import InputError
 from oocw2v.methods.common.method import Outcome, Prepared, rates, slots_below
 from oocw2v.methods.common.workload import Outline, Workload
@@ -57,6 +58,16 @@ class GloveMethod:
             preparing=40 * cells,
             moved=table * corpus.words / corpus.cached_rows / 2 * settings.epochs,
         )
+
+    @staticmethod
+    def renumbered(
+        journal: Journal, settings: Settings, name: str, array: Readable, rows: RowSet
+    ) -> Readable:
+        from oocw2v.corpus import cooccurrence
+
+        cells = journal.work.array(name, cooccurrence.CELL)
+        journal.once(name, lambda: cooccurrence.renumber(journal, array, rows, cells))
+        return cells
 
     def __init__(self, journal: Journal, data: Prepared) -> None:
         from oocw2v.corpus import cooccurrence

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from oocw2v import methods
 from oocw2v.base.arrays import Floats, spans
-from oocw2v.base.disk import chained, free_bytes
+from oocw2v.base.disk import Readable, chained, free_bytes
 from oocw2v.base.progress import Progress
 from oocw2v.base.units import show_size
-from oocw2v.corpus import cooccurrence, ledger
+from oocw2v.corpus import ledger
 from oocw2v.corpus.subset import Choice, Subset, subset_of
 from oocw2v.errors import Error, InputError, SettingsError, Stopped, StoreError
-from oocw2v.methods.common import replay
 from oocw2v.options import Resources
 from oocw2v.store import layers, multimap
 from oocw2v.store.commit import commit
@@ -170,7 +170,7 @@ class _Extraction:
             lambda: subset_of(journal, source.vocabulary, self._choice, settings["min_count"]),
         )
         tables = {name: self._table(name) for name in generation["tables"]}
-        arrays = {name: self._array(name) for name in self._array_names()}
+        arrays = {name: self._array(name) for name in generation["arrays"]}
         run: dict[str, Any] = {
             "kind": EXTRACT,
             "settings": settings,
@@ -192,7 +192,7 @@ class _Extraction:
             tables=tables,
             vectors=generation["vectors"],
             vocabulary=subset.vocabulary,
-            arrays=arrays,
+            arrays={name: record for name, record in arrays.items() if record},
             origin=generation,
             name=journal.state.run,
         )
@@ -214,28 +214,20 @@ class _Extraction:
 
         return write_table(self._journal, "copying", name, table.width, len(chosen), values)
 
-    def _array_names(self) -> list[str]:
-        """The contexts of rare keys go if any key does, since its hash may be among them."""
-        choice, names = self._choice, self._source.generation["arrays"]
-        if len(choice.rows) == len(self._source.vectors) and not any(choice.forgotten):
-            return list(names)
-        return [name for name in names if name not in (rare.KEYS, rare.CONTEXTS)]
+    def _array(self, name: str) -> FileRecord | None:
+        def save() -> list[FileRecord]:
+            array = self._new_array(name)
+            return [] if array is None else [layers.save(self._journal.store, name, array)]
 
-    def _array(self, name: str) -> FileRecord:
-        return self._journal.stage(f"array-{name}", FileRecord, lambda: self._new_array(name))
+        return next(iter(self._journal.stage(f"array-{name}", list[FileRecord], save)), None)
 
-    def _new_array(self, name: str) -> FileRecord:
-        """Only the replay sample and the co-occurrences hold row numbers."""
-        journal, source, chosen = self._journal, self._source, self._choice.rows
+    def _new_array(self, name: str) -> Readable | None:
+        journal, source, choice = self._journal, self._source, self._choice
         segments = layers.opened(source.store, source.generation["arrays"][name])
-        array = chained(segments)
         if name == ledger.INDEX:  # its segments are sorted, so they cannot just be joined
-            array = multimap.merge(journal, name, segments)
-        renumbering = len(chosen) < len(source.vectors)
-        if renumbering and name == "replay":
-            return replay.renumbered(journal, array, chosen, source.settings.window)
-        if renumbering and name == "cooccurrences":
-            cells = journal.work.array(name, cooccurrence.CELL)
-            journal.once(name, lambda: cooccurrence.renumber(journal, array, chosen, cells))
-            array = cells
-        return layers.save(journal.store, name, array)
+            return multimap.merge(journal, name, segments)
+        keeps_all = len(choice.rows) == len(source.vectors) and not any(choice.forgotten)
+        if name == "ledger" or keeps_all:
+            return chained(segments)
+        method = methods.load(source.settings.method)
+        return method.renumbered(journal, source.settings, name, chained(segments), choice.rows)

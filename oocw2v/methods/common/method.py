@@ -9,6 +9,7 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, Ids
 from oocw2v.base.disk import DiskArray, Readable, window
+from oocw2v.base.rowset import RowSet
 from oocw2v.corpus.outcomes import Text
 from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
@@ -116,6 +117,12 @@ class Method(Protocol):
 
     @staticmethod
     def workload(settings: Settings, corpus: Outline) -> Workload: ...
+
+    @staticmethod
+    def renumbered(
+        journal: Journal, settings: Settings, name: str, array: Readable, rows: RowSet
+    ) -> Readable | None:
+        """For `extract`: one of its arrays with only these rows, numbered from 0. None drops it."""
 
     def first_tables(self, before: dict[str, TableRecord]) -> dict[str, TableRecord]:
         """The rows that a phase starts from, given what the one before it made, if there was one.

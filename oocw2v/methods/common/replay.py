@@ -3,15 +3,15 @@
 import numpy as np
 
 from oocw2v.base.arrays import Array
-from oocw2v.base.disk import BUFFER, Computed, Readable, batches, chained, take
+from oocw2v.base.disk import BUFFER, Computed, Readable, chained, take
 from oocw2v.base.draws import key_for
 from oocw2v.base.rowset import RowSet
 from oocw2v.methods.common import blocks
 from oocw2v.methods.common.method import Prepared
-from oocw2v.store import files, layers
+from oocw2v.store import layers
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Journal
-from oocw2v.store.records import FileRecord, Segments
+from oocw2v.store.records import Segments
 
 FILL = 0.9  # of its cap that a full sample is thinned to, so that updates can add to it
 
@@ -43,7 +43,7 @@ def save(store: Store, data: Prepared, new: Readable, stripe_tokens: int) -> Seg
     return layers.extended(store, "replay", data.stored("replay"), added, whole=data.whole)
 
 
-def renumbered(journal: Journal, stripes: Readable, rows: RowSet, window: int) -> FileRecord:
+def renumbered(journal: Journal, stripes: Readable, rows: RowSet, window: int) -> Readable:
     """A sample with only these rows, numbered anew from 0.
 
     It is cut into full blocks again, since an update measures its replay in blocks.
@@ -57,7 +57,10 @@ def renumbered(journal: Journal, stripes: Readable, rows: RowSet, window: int) -
         follows_token = np.append(False, tokens[:-1] >= 0)
         text.append(tokens[(tokens >= 0) | follows_token])
     cut = blocks.blocks_of(text, window)
-    parts = (part for _, part in batches(cut))
-    return files.save_array(
-        journal.store, "replay", stripes.dtype, len(cut) // blocks.STRIPE, parts
-    )
+
+    def read(start: int, end: int) -> Array:
+        return cut.read(start * blocks.STRIPE, end * blocks.STRIPE).reshape(
+            -1, *stripes.dtype.shape
+        )
+
+    return Computed(stripes.dtype, len(cut) // blocks.STRIPE, read)

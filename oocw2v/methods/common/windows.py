@@ -7,6 +7,7 @@ import numpy as np
 
 from oocw2v.base.disk import DiskArray, Readable
 from oocw2v.base.draws import key_for
+from oocw2v.base.rowset import RowSet
 from oocw2v.corpus.shuffling import Cycle, shuffle
 from oocw2v.methods.common import frequencies, recall, replay, stripes
 from oocw2v.methods.common.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin
@@ -43,6 +44,15 @@ class WindowMethod:
             working=blocks + 4 * tape,
             preparing=2 * (blocks + 4 * tape),
             moved=misses * corpus.tokens * settings.epochs * corpus.row_bytes / 2,
+        )
+
+    @staticmethod
+    def renumbered(
+        journal: Journal, settings: Settings, name: str, array: Readable, rows: RowSet
+    ) -> Readable | None:
+        """The contexts of rare keys go, since a removed key's hash may be among them."""
+        return (
+            replay.renumbered(journal, array, rows, settings.window) if name == "replay" else None
         )
 
     def __init__(self, journal: Journal, data: Prepared) -> None:
