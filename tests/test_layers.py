@@ -225,3 +225,47 @@ def test_a_model_of_the_first_release_takes_a_patch_as_it_is(tmp_path, method):
     cli("verify", path)
     cli("rollback", path)
     assert bits(path) == before and format_of(path) == 1
+
+
+def test_an_update_that_admits_no_key(tmp_path, base):
+    model = oocw2v.open(shutil.copytree(base, tmp_path / "m"))
+    keys = list(model)
+    with small():
+        model.update([["w1", "w2", "oak"]], **ONE).update([["elm"]], **ONE)
+    assert list(model) == keys and model.key(len(keys) - 1) == keys[-1]
+    model.export(tmp_path / "out.txt")
+    assert len((tmp_path / "out.txt").read_text().splitlines()) == 1 + len(keys)
+
+
+def test_a_small_update_spares_the_last_good_generation(tmp_path, base):
+    path = shutil.copytree(base, tmp_path / "m")
+    with small():
+        model = oocw2v.open(path).update([["w1", "w2"]] * 2, replay=0, **ONE)
+        (patch,) = generation_of(path)["tables"]["input"]["patches"]
+        shard = path / "data" / patch["values"]["shards"][0]["file"]
+        shard.write_bytes(shard.read_bytes()[:-4] + bytes(4))
+        with pytest.raises(oocw2v.Error, match=f"{shard.name}.*rollback"):
+            model.update([["w700", "w800"]] * 2, replay=0, **ONE)
+    model.clean(unfinished=True)
+    model.rollback()
+    assert bits(path) == bits(base)
+
+
+def test_an_open_model_can_be_pickled_whatever_follows(tmp_path, twins):
+    layered, _, _ = twins
+    held = oocw2v.open(path := shutil.copytree(layered, tmp_path / "m"))
+    with small():
+        held.clean()
+        for part in PARTS[:2]:
+            oocw2v.open(path).update([*part, ["oak"]], **ONE).close()
+    assert (vectors_of(pickle.loads(pickle.dumps(held))) == vectors_of(held)).all()
+
+
+def test_a_merge_that_the_disk_cannot_hold_is_put_off(tmp_path, base, caplog):
+    path = shutil.copytree(base, tmp_path / "m")
+    with small(), mock.patch("oocw2v.store.merging.free_bytes", lambda _: 99):
+        model = oocw2v.open(path).update(BASE[:100], **ONE).update(PARTS[0], **ONE)
+        assert "left unmerged" in caplog.text
+        model.clean()
+    table, first = generation_of(path)["tables"]["input"], generation_of(base)["tables"]["input"]
+    assert table["base"] == first and len(table["patches"]) == 2

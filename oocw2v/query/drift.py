@@ -7,6 +7,7 @@ import numpy as np
 from oocw2v.base.arrays import Array, inverse_norms, spans
 from oocw2v.errors import InputError
 from oocw2v.query.search import Searcher
+from oocw2v.store.records import without_curve
 from oocw2v.store.snapshot import Snapshot
 
 NEIGHBOURS = 5
@@ -15,7 +16,8 @@ BINS = 40  # of cosine distance, from 0 to 1 and over
 
 def difference(now: Snapshot, before: Snapshot, top: int) -> dict[str, Any]:
     """The commonest added keys, and the keys whose vectors turned furthest."""
-    if now.generation["history"][:-1] != before.generation["history"]:
+    runs, earlier = (list(map(without_curve, each.generation["history"])) for each in (now, before))
+    if runs[:-1] != earlier:
         raise InputError(
             f"{now.store.path} was overwritten, not updated; there is nothing to compare"
         )

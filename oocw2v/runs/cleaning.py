@@ -5,8 +5,6 @@ import secrets
 from typing import Any
 
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
-from oocw2v.base.disk import free_bytes
-from oocw2v.base.units import show_size
 from oocw2v.corpus.ledger import INDEX
 from oocw2v.options import Resources
 from oocw2v.store import layers, merging, multimap, upkeep
@@ -27,6 +25,7 @@ def clean(
     dropped = upkeep.clean(store, unfinished=unfinished)
     if store.exists() and store.generations() and not unfinished:
         with store.writer():
+            upkeep.add_side_files(store, control)
             if merge(store, resources, budget, control):
                 dropped.append(MERGED)
     return dropped
@@ -42,7 +41,8 @@ def merge(store: Store, resources: Resources, budget: Budget, control: Control) 
         budget.require(LEAST_TO_TRAIN, "to merge the model's updates")
         if not state or state.version != WORK_VERSION or upkeep.damage_in_run(store, state):
             store.drop_checkpoint()
-            if not _has_room(model, control):
+            size = sum(record["bytes"] for record in files_in(model.generation))
+            if not merging.has_room(store, size, control.progress):
                 return False
             settings = model.settings.stored()
             state = Checkpoint(secrets.token_hex(8), MERGE, settings, version=WORK_VERSION)
@@ -57,17 +57,6 @@ def merge(store: Store, resources: Resources, budget: Budget, control: Control) 
             store.abandon_unsaved()
     store.sweep()  # now that nothing holds the layers
     return True
-
-
-def _has_room(model: Snapshot, control: Control) -> bool:
-    needed = sum(record["bytes"] for record in files_in(model.generation))
-    free = free_bytes(model.store.data)
-    if needed > free:
-        control.progress.warn(
-            f"the updates are left unmerged, since that takes about {show_size(needed)} of disk "
-            f"for a while, and {show_size(free)} is free"
-        )
-    return needed <= free
 
 
 def _merged_entries(journal: Journal, model: Snapshot) -> dict[str, Any]:

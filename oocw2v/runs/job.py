@@ -63,11 +63,12 @@ class Job:
 
     def update(self, data: Any, options: Mapping[str, Any], *, again: bool = False) -> bool:
         with self.store.writer(), contextlib.ExitStack() as stack:
-            add_side_files(self.store)
-            earlier = self._earlier(stack)
-            settings = earlier.settings.for_update(options)
+            with Snapshot(self.store) as model:
+                settings = model.settings.for_update(options)
             trainer = self._trainer(settings)
             corpus = Corpus(data, settings, options.get("tokenizer"), self.budget)
+            add_side_files(self.store, self.control)
+            earlier = self._earlier(stack)
             return self._start("update", settings, trainer, corpus, earlier, again=again)
 
     def extract(self, source: Snapshot, choose: Chooser, *, overwrite: bool) -> bool:

@@ -5,12 +5,12 @@ import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
-from oocw2v.errors import StoreError
+from oocw2v.errors import NotFoundError, StoreError
 from oocw2v.options import Settings
 from oocw2v.store import files, metadata
 from oocw2v.store.directory import Store
-from oocw2v.store.records import Generation, Segments, TableRecord, files_in
-from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.records import Generation, Segments, TableRecord, files_in, without_curve
+from oocw2v.store.snapshot import Snapshot, insist_on_whole
 
 
 def commit(
@@ -49,12 +49,33 @@ def commit(
         tables={**before.get("tables", {}), **tables},
         vectors=vectors,
         arrays={**before.get("arrays", {}), **arrays},
-        history=[*before.get("history", []), entry],
+        history=_trimmed([*before.get("history", []), entry]),
     )
+    if earlier and len(kept) > 1:
+        _spare_the_last_good(earlier, kept[-2])
     new = {}
     if earlier and any(table != before["tables"][key] for key, table in merged.items()):
         new[secrets.token_hex(8)] = _restated(earlier, {"tables": {**before["tables"], **merged}})
     _publish(store, earlier, new | {name or secrets.token_hex(8): generation}, kept)
+
+
+def _trimmed(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Only the first curve and the last are ever shown."""
+    curved = [number for number, run in enumerate(history) if "curve" in run]
+    between = set(curved[1:-1])
+    return [without_curve(run) if number in between else run for number, run in enumerate(history)]
+
+
+def _spare_the_last_good(present: Snapshot, older: str) -> None:
+    """The older generation is about to go, so what only the present one has must be whole."""
+    store = present.store
+    try:
+        shared = {record["file"] for record in files_in(store.generation(older))}
+    except (StoreError, NotFoundError):
+        return  # there is nothing to spare
+    for record in files_in(present.generation):
+        if record["file"] not in shared and files.damage(store, record, thorough=True):
+            insist_on_whole(store, present.name)
 
 
 def restate(present: Snapshot, entries: Mapping[str, Any], name: str) -> None:
@@ -64,7 +85,8 @@ def restate(present: Snapshot, entries: Mapping[str, Any], name: str) -> None:
 
 
 def _restated(model: Snapshot, entries: Mapping[str, Any]) -> Generation:
-    return cast(Generation, {**model.generation, **entries, "identity": model.identity})
+    first_name = model.identity, len(model.generation["history"])
+    return cast(Generation, {**model.generation, **entries, "first_name": first_name})
 
 
 def _publish(

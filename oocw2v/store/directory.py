@@ -1,19 +1,20 @@
 """The model directory: its manifest, its generations, and who may touch them when."""
 
 import contextlib
+import functools
 import os
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from oocw2v.base import system
 from oocw2v.base.disk import sync, writing
 from oocw2v.errors import InputTypeError, NotFoundError, StoreError, keep_verbatim
 from oocw2v.store import metadata
 from oocw2v.store.metadata import Manifest
-from oocw2v.store.records import FILE_NAME, Checkpoint, Generation, files_in
+from oocw2v.store.records import FILE_NAME, Checkpoint, Generation, files_in, identity_of
 
 KEPT_GENERATIONS = 2
 
@@ -23,6 +24,18 @@ def _names_in(value: Any) -> set[str]:
     records = list(files_in(value))
     sides = {record["file"] + ".sums" for record in records if "sums" in record}
     return sides | {record["file"] for record in records}
+
+
+class _Needs(NamedTuple):
+    files: frozenset[str]
+    format: int
+
+
+@functools.lru_cache(4)
+def _needs(path: Path, checksum: str | None) -> _Needs:
+    """Of a generation, which never changes. A writer asks often, and its history may be long."""
+    generation = metadata.read_generation(path, checksum)
+    return _Needs(frozenset(_names_in(generation)), 2 if generation.get("features") else 1)
 
 
 class Store:
@@ -64,10 +77,11 @@ class Store:
         checksum = self._read_manifest().checksums.get(name)
         return metadata.read_generation(self._generations / name, checksum)
 
-    def pin(self, which: int | str = 0) -> tuple[str, IO[bytes]]:
+    def pin(self, which: int | str = 0, identity: str | None = None) -> tuple[str, IO[bytes]]:
         """A generation's name and a lock that, until closed, keeps its files from being deleted.
 
-        `which` is a generation's identity, or how many generations to go back.
+        `which` is a name, or how many generations to go back. If that name has gone, one with
+        its `identity` will do.
         """
         while True:
             names = self.generations()
@@ -80,9 +94,9 @@ class Store:
                     return path.name, lock
                 lock.close()
             if isinstance(which, str) and which not in names:
-                merged = [name for name in names if self.generation(name).get("identity") == which]
-                if merged:
-                    return self.pin(merged[0])
+                for name in names:
+                    if identity_of(self.generation(name), name) == (identity or which):
+                        return self.pin(name)
                 raise StoreError(
                     f"{self.path} has been updated since this was pickled, and no longer keeps "
                     "those vectors. A pickle holds only the path: open the model again, and for "
@@ -237,7 +251,10 @@ class Store:
                 else:
                     names.add(path.name)
         try:
-            needed = _names_in([self.checkpoint(), *map(self.generation, names)])
+            checksums = self._read_manifest().checksums
+            needed = _names_in(self.checkpoint())
+            for name in names:
+                needed |= _needs(self._generations / name, checksums.get(name)).files
         except (StoreError, NotFoundError):
             return  # what a damaged generation needs is unknown, and it may yet be mended
         for path in _ours_in(self.data, but=needed):
@@ -258,7 +275,7 @@ class Store:
         manifest = Manifest(1, names, {name: known[name] for name in names if name in known})
         for name in names:
             try:
-                needed = 2 if self.generation(name).get("features") else 1
+                needed = _needs(self._generations / name, known.get(name)).format
             except (StoreError, NotFoundError):
                 needed = before.oocw2v_format
             manifest.oocw2v_format = max(manifest.oocw2v_format, needed)

@@ -6,8 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, spans
+from oocw2v.base.disk import free_bytes
+from oocw2v.base.progress import Progress
 from oocw2v.base.rowset import RowSet
+from oocw2v.base.units import show_size
 from oocw2v.store import files, layers
+from oocw2v.store.directory import Store
 from oocw2v.store.journal import Journal
 from oocw2v.store.patches import PatchedTable, layered, with_patch
 from oocw2v.store.records import FileRecord, PatchRecord, TableRecord
@@ -84,11 +88,27 @@ def _in_tiers(journal: Journal, name: str, record: TableRecord) -> TableRecord:
     # An import's output table has no base, and none is written until much of it is trained.
     count = layers.due([*(patch["values"]["rows"] for patch in patches), record["rows"]])
     if count > len(patches):
-        return into_shards(journal, name, record)
+        size = 4 * record["rows"] * record["width"]
+        if journal.stage(
+            f"room-{name}", bool, lambda: has_room(journal.store, size, journal.progress)
+        ):
+            return into_shards(journal, name, record)
+        count = layers.due([patch["values"]["rows"] for patch in patches])
     if count == 1:
         return record
     top = _joined(journal, name, layered(record["base"], patches[:count], record["rows"]))
     return layered(record["base"], [top, *patches[count:]], record["rows"])
+
+
+def has_room(store: Store, needed: int, progress: Progress) -> bool:
+    """Whether a merge fits on the disk. The model works without it, so it is only put off."""
+    free = free_bytes(store.data)
+    if needed > free:
+        progress.warn(
+            f"the updates are left unmerged, since that takes about {show_size(needed)} of disk "
+            f"for a while, and {show_size(free)} is free"
+        )
+    return needed <= free
 
 
 def _joined(journal: Journal, name: str, record: TableRecord) -> PatchRecord:

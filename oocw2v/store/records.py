@@ -66,7 +66,9 @@ class Generation(TypedDict):
     arrays: dict[str, Segments]  # what later updates need; nothing that a query does
     history: list[dict[str, Any]]
     features: NotRequired[list[str]]  # what a reader must know beyond format 1
-    identity: NotRequired[str]  # its first name, once merging has given it another
+    # Once merging has renamed it: its first name, and its runs. A PyTorch commit by the first
+    # release copies this entry, which the runs then give away.
+    first_name: NotRequired[tuple[str, int]]
 
 
 @dataclass
@@ -91,6 +93,16 @@ class Checkpoint:
     files: Saved = field(default_factory=dict)
     cursors: dict[str, Any] = field(default_factory=dict)
     results: dict[str, Any] = field(default_factory=dict)
+
+
+def identity_of(generation: Generation, name: str) -> str:
+    """What tells a generation's vectors from others. Merging does not change it."""
+    first_name, runs = generation.get("first_name", (name, 0))
+    return first_name if runs == len(generation["history"]) else name
+
+
+def without_curve(run: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in run.items() if name != "curve"}
 
 
 def files_in(value: Any) -> Iterator[FileRecord]:

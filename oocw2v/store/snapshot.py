@@ -9,7 +9,7 @@ from oocw2v.store import files
 from oocw2v.store.directory import Store
 from oocw2v.store.metadata import DamagedError
 from oocw2v.store.patches import open_table
-from oocw2v.store.records import Generation, files_in
+from oocw2v.store.records import Generation, files_in, identity_of
 from oocw2v.store.tables import Table
 from oocw2v.store.vocabulary import Vocabulary
 
@@ -49,16 +49,16 @@ def insist_on_whole(store: Store, name: str, *, thorough: bool = True) -> Genera
 class Snapshot:
     """Writers may publish and clean meanwhile; its files stay until it is closed."""
 
-    def __init__(self, store: Store, which: int | str = 0) -> None:
+    def __init__(self, store: Store, which: int | str = 0, identity: str | None = None) -> None:
         self.store = store
-        self.name, lock = store.pin(which)
+        self.name, lock = store.pin(which, identity)
         self._unlock = weakref.finalize(self, lock.close)
         try:
             self.generation = insist_on_whole(store, self.name, thorough=False)
         except StoreError:
             self._unlock()
             raise
-        self.identity = self.generation.get("identity", self.name)  # which merging does not change
+        self.identity = identity_of(self.generation, self.name)
         self.settings = Settings(**self.generation["settings"])
         self.vectors = self.table(self.generation["vectors"])
 
@@ -72,8 +72,8 @@ class Snapshot:
             return self.vocabulary
         return Vocabulary(self.store, record["keys"]) if record["keys"] else None
 
-    def __reduce__(self) -> tuple[type, tuple[Store, str]]:
-        return Snapshot, (Store(self.store.root), self.identity)
+    def __reduce__(self) -> tuple[type, tuple[Store, str, str]]:
+        return Snapshot, (Store(self.store.root), self.name, self.identity)
 
     @property
     def imported(self) -> bool:

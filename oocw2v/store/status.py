@@ -3,7 +3,7 @@
 from typing import Any
 
 from oocw2v.store.directory import Store
-from oocw2v.store.records import files_in
+from oocw2v.store.records import files_in, without_curve
 from oocw2v.store.snapshot import Snapshot
 
 
@@ -19,10 +19,7 @@ def describe(store: Store) -> dict[str, Any]:
             generation: Any = model.generation
         facts |= {name: generation[name] for name in ("words", "tokens", "settings")}
         facts["bytes"] = sum(record["bytes"] for record in files_in(generation))
-        facts["history"] = [
-            {name: value for name, value in entry.items() if name != "curve"}
-            for entry in generation["history"]
-        ]
+        facts["history"] = list(map(without_curve, generation["history"]))
     facts["dim"], facts["generations"] = facts["settings"]["dim"], len(kept)
     if state:
         facts["unfinished"] = {"kind": state.kind, "stage": state.stage, "trained": state.trained}

@@ -1,13 +1,13 @@
 """Checking a model, freeing its disk, and stepping back a generation."""
 
-import copy
 import secrets
 
 from oocw2v.base.workspace import first_damaged
-from oocw2v.errors import NotFoundError, StoreError
+from oocw2v.errors import NotFoundError, Stopped, StoreError
 from oocw2v.store import files
 from oocw2v.store.commit import restate
 from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control
 from oocw2v.store.records import Checkpoint, files_in
 from oocw2v.store.snapshot import Snapshot, advice, insist_on_whole, problems
 
@@ -58,24 +58,27 @@ def damage_in_run(store: Store, state: Checkpoint) -> str | None:
     return f"{path} is not as it was at the last checkpoint" if path else None
 
 
-def add_side_files(store: Store) -> None:
+def add_side_files(store: Store, control: Control) -> None:
     """Give a model from the first release the checksums of blocks, once. The caller is the writer.
 
     Without them, reading a row means hashing its whole file.
     """
     with Snapshot(store) as model:
-        generation = copy.deepcopy(model.generation)
+        generation = model.generation  # this snapshot's own copy
         large = [record for record in files_in(generation) if record["bytes"] > files.SMALL]
         lacking = [record for record in large if "sums" not in record]
         if not lacking or store.checkpoint():
             return
         try:
-            for record in lacking:
+            for number, record in enumerate(lacking):
+                control.progress.update("checking", number / len(lacking))
+                if control.stop_reason:
+                    raise Stopped(f"stopped by {control.stop_reason}; {store.path} is unchanged")
                 found = files.record_of(store, store.data / record["file"])
                 if found["xxh3"] != record["xxh3"]:
                     insist_on_whole(store, model.name)
                 record["sums"] = found["sums"]
-            restate(model, generation, secrets.token_hex(8))
+            restate(model, {}, secrets.token_hex(8))
         finally:
             store.abandon_unsaved()
 
@@ -97,7 +100,6 @@ def clean(store: Store, *, unfinished: bool) -> list[str]:
                 if files.damaged_side(store, record):
                     files.mend_side(store, record)
             store.keep_only(names[-1:])
-            add_side_files(store)
             if len(names) > 1:
                 dropped.append("previous generation")
         store.remove_if_empty()

@@ -62,7 +62,7 @@ class Vocabulary:
 
     def keys_from(self, row: int) -> Iterator[list[bytes]]:
         for first, segment in zip(self._firsts, self.segments, strict=False):
-            if row < segment.words:
+            if max(row, first) < segment.words:
                 start = segment.keys.start_of(max(0, row - first))
                 for keys in key_batches(segment.keys.blob, 1 << 17, start):
                     yield keys.split(END)[:-1]

@@ -187,6 +187,7 @@ class Embedding(torch.nn.Module):
             if self._overlay and self._mark:
                 self._overlay.publish(self._mark)
                 self._base, self._mark = self._overlay.base, None
+                self._base.store.tidy()  # of files that a merge replaced, and only this held
 
     # How torch.nn.Module converts, replicates, saves and loads a module.
 
