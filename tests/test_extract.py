@@ -122,9 +122,10 @@ def test_the_command(tmp_path, layered):
     (tmp_path / "keys").write_text("\n".join([*keys[9:2:-1], "unheard", keys[4]]))
     (tmp_path / "not").write_text(f"{keys[4]}\t12\n")
     choice = ["--keys", tmp_path / "keys", "--without", tmp_path / "not", "--limit=4"]
-    cli("extract", layered, new, *choice, "--max-time=0s", status=75)
-    assert "unfinished extract" in cli("info", new).stdout
-    done = cli("extract", layered, new, *choice, "--json")
+    with small():
+        cli("extract", layered, new, *choice, "--max-time=0s", status=75)
+        assert "unfinished extract" in cli("info", new).stdout
+        done = cli("extract", layered, new, *choice, "--json")
     assert "carrying on" in done.stderr and "not found in the model: 1 ('unheard')" in done.stderr
     assert json.loads(done.stdout)["words"] == 4
     assert list(oocw2v.open(new)) == [keys[3], *keys[5:8]]
