@@ -147,5 +147,7 @@ def test_a_notebook_gets_one_bar(tmp_path, topical_text, monkeypatch, capsys):
     monkeypatch.setattr(builtins, "get_ipython", kernel, raising=False)
     oocw2v.train(tmp_path / "m", topical_text, **QUICK, sample=0, progress=True)
     shown = capsys.readouterr().err
-    assert shown.count("\n") == 1 and shown.count("\r") > 1
-    assert f"training {'█' * 24} 100% epoch 2/2" in shown
+    [redrawn] = [line for line in shown.split("\n") if "training" in line]
+    assert f"\rtraining {'█' * 24} 100% epoch 2/2" in redrawn
+    left_on_screen = "".join(line.rpartition("\r")[2] for line in shown.split("\n"))
+    assert not set(left_on_screen) & set("█░")

@@ -133,12 +133,14 @@ class NotebookBar(Lines):
     def _print(self, line: str) -> None:
         """The message takes the bar's place, and the next bar comes below it."""
         self._draw(terminal.escaped(line))
-        self.close()
+        print(file=sys.stderr, flush=True)
+        self._drawn = ""
 
     def close(self) -> None:
+        """A stage may end between two updates, so its last bar would mislead."""
         if self._drawn:
-            print(file=sys.stderr, flush=True)
-        self._drawn = ""
+            self._draw("")
+            self._draw("")  # back to the start of the line
 
 
 def _in_notebook() -> bool:
