@@ -81,9 +81,9 @@ def test_nor_the_models_own_files(topical_path):
     Path("link").symlink_to("m/manifest.json")
     model = oocw2v.open("m")
     for path in (*contents(Path("m")), *contents(Path("elsewhere")), "link", "m/work/a", "m/work"):
-        refused(model, path, "own files")
-    refused(model, "m/generations", "own files", format="projector")
-    model.export("m/vectors.txt")
+        refused(model, path, "inside the model")
+    refused(model, "m/generations", "inside the model", format="projector")
+    refused(model, "m/vectors.txt", "inside the model")
     assert model.verify()["whole"]
 
 

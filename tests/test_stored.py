@@ -142,7 +142,7 @@ def test_a_pickled_model(unpickle):
     assert isinstance(model, oocw2v.Model) and vectors_of(model).tolist() == vectors
     assert {key for key, _ in model.most_similar("oak")} == {"café", "elm", "fir"}
     assert pickle.loads(pickle.dumps(model))["elm"].tolist() == vectors[2]
-    with pytest.raises(oocw2v.Error, match="200M is too small"):  # it has kept its budget
+    with pytest.raises(oocw2v.Error, match='memory="200M" is too small'):  # it has kept its budget
         model.update(TEXT)
 
 

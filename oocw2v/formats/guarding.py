@@ -17,7 +17,6 @@ from oocw2v.sources.corpus import Corpus
 from oocw2v.store import layers
 from oocw2v.store.snapshot import Snapshot
 
-_OWN_NAME = re.compile(r"manifest\.json.*|lock|generations|data|work", re.I)
 _OUR_MAGIC = re.compile(
     rb'\x93NUMPY|\x89HDF|.{8}\{"vectors"|<!doctype html>.{0,200}Content-Security-Policy', re.S
 )
@@ -31,7 +30,7 @@ def refuse_precious(model: Snapshot, path: Path, *, companion: bool = False) -> 
     if str(path) == "-":
         return
     if _is_models_own(model.store.root, path):
-        raise SettingsError(f"{path} is among the model's own files; write it somewhere else")
+        raise SettingsError(f"{path} is inside the model's directory; write it somewhere else")
     with writing(path):
         head = _head(path)
     if not head:
@@ -76,14 +75,10 @@ def _lines_in(path: Path, head: bytes) -> int:
 
 def _is_models_own(root: Path, path: Path) -> bool:
     """Any part of either may be a link, and the file system may ignore case."""
-    folders = [root / name for name in ("generations", "data", "work")]
-    for target in (real(path), real(path.parent) / path.name):
-        for place in (target, *target.parents):
-            if _OWN_NAME.fullmatch(place.name) and is_same(place.parent, root):
-                return True
-            if any(is_same(place, folder) for folder in folders):
-                return True
-    return False
+    folders = [root, *(root / name for name in ("generations", "data", "work"))]
+    targets = real(path), real(path.parent) / path.name
+    places = [place for target in targets for place in (target, *target.parents)]
+    return any(is_same(place, folder) for place in places for folder in folders)
 
 
 def real(path: Path) -> Path:
