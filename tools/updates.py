@@ -45,7 +45,7 @@ def agreement(path: Path, reference: Path, old: list[str]) -> str:
             table = model.lookup(old)[0]
             scores = model.lookup(new)[0] @ (table / np.linalg.norm(table, axis=1)[:, None]).T
             nearest.append(np.argpartition(-scores, 10, axis=1)[:, :10].tolist())
-    return f"{statistics.mean(len(set(a) & set(b)) for a, b in zip(*nearest, strict=True)):.1f}"
+    return f"{statistics.mean(len(set(a) & set(b)) for a, b in zip(*nearest, strict=True)):.2f}"
 
 
 def in_parts(files: list[Path], parts: int, folder: Path) -> list[list[Path]]:

@@ -75,16 +75,21 @@ class Cycle:
         return out
 
 
+def from_second(shares: tuple[int, int], start: int, end: int) -> Array:
+    """Which items of a span come from the second of two sources that are evenly mixed."""
+    rest = start * shares[1] % sum(shares)
+    return np.diff((rest + np.arange(end - start + 1) * shares[1]) // sum(shares)) > 0
+
+
 def interleave(
     first: Readable, second: Readable, shares: tuple[int, int], start: int, end: int
 ) -> Array:
     """A span of the sequence that takes evenly from both, in proportion to their shares."""
     if not shares[1]:
         return first.read(start, end)
-    taken, rest = divmod(start * shares[1], sum(shares))
-    from_second = np.diff((rest + np.arange(end - start + 1) * shares[1]) // sum(shares)) > 0
-    count = int(from_second.sum())
+    is_second = from_second(shares, start, end)
+    taken, count = start * shares[1] // sum(shares), int(is_second.sum())
     out = np.empty(end - start, first.dtype)
-    out[from_second] = second.read(taken, taken + count)
-    out[~from_second] = first.read(start - taken, end - taken - count)
+    out[is_second] = second.read(taken, taken + count)
+    out[~is_second] = first.read(start - taken, end - taken - count)
     return out

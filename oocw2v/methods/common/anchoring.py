@@ -16,13 +16,14 @@ from oocw2v.store.records import TableRecord
 from oocw2v.store.tables import Table
 
 # Fitted by tools/updates.py and tools/many_updates.py.
-BY_CORPUS, BY_KEY, BY_RARITY = 0.55, 0.7, 4
+BY_CORPUS, BY_KEY = 0.25, 0.7
+UNSETTLED = 10  # occurrences that count as new for every row, so that a rare one may move
 IMPORTED = 0.26  # what an imported vector keeps, since the text behind it is not known
 
 
 def share_kept(new: Array, lifetime: Array, new_share: float) -> Array:
     """Of its move, for rows with these counts, when this share of all tokens is new."""
-    own: Array = np.where(new > 0, BY_KEY * new + BY_RARITY, 0) / lifetime
+    own: Array = BY_KEY * (new + UNSETTLED) / (lifetime + UNSETTLED)
     return (own + BY_CORPUS * math.sqrt(new_share)).clip(max=1)
 
 

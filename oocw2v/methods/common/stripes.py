@@ -10,7 +10,7 @@ from oocw2v.backend import Windows
 from oocw2v.base.arrays import Array, Ids
 from oocw2v.base.disk import Readable
 from oocw2v.base.draws import draw
-from oocw2v.corpus.shuffling import Cycle, interleave, shuffle
+from oocw2v.corpus.shuffling import Cycle, from_second, interleave, shuffle
 from oocw2v.methods.common import blocks, frequencies
 from oocw2v.methods.common.frequencies import Frequencies
 from oocw2v.methods.common.method import rates, slots_below
@@ -62,6 +62,7 @@ class Stream(NamedTuple):
     text: Cycle
     noise: Cycle
     share: int  # stripes in each epoch
+    gain: float = 1  # multiplies the learning rate
 
 
 class Stripes:
@@ -115,6 +116,9 @@ class Stripes:
         done = np.maximum(0, (numbers / stripe - self._warm_up) / (self.stripes - self._warm_up))
         keys = draw(draw(self._seed, numbers >> 30), numbers & (1 << 30) - 1)
 
+        is_second = from_second(self._shares, start, end)
+        gains = np.where(is_second, self._second.gain, self._first.gain).astype(np.float32)
+
         hot = place("input", self._frequencies.hot_rows)
         keep = np.ones(hot.max(initial=0) + 1, np.float32)
         keep[hot[hot >= 0]] = self._frequencies.chances[hot >= 0]
@@ -131,7 +135,7 @@ class Stripes:
             pools=negatives,
             stripe=stripe,
             keys=keys.astype(np.uint32),
-            rates=rates(self._settings, done),
+            rates=rates(self._settings, done) * np.repeat(gains, stripe),
             keep=keep,
             frozen=frozen,
         )

@@ -24,6 +24,8 @@ from oocw2v.store.snapshot import Snapshot
 
 SETTLING_EPOCHS, SETTLING_RATE = 5, 0.5  # the rate is a share of the first phase's
 HEAD_START = 0.25  # what a new vector keeps of the first phase
+REPLAY_WEIGHT = 0.5  # against the new text. Less replay makes up for it by up to twice the rate
+SMALL_UPDATE = 0.1  # of all tokens. The less an update has, the more its own noise suits it
 _TRACE = 1e-6  # of an occurrence, so that no noise distribution is empty
 
 
@@ -101,6 +103,8 @@ class Update:
         # the old text against the new text's noise too, which is all that it has not met already.
         lifelong = self._noise(self._data.earlier_tokens / max(1, frequencies.total(self._old)))
         recent = self._noise(0)
+        own = 0.5 * max(0, 1 - self._data.tokens / self._tokens / SMALL_UPDATE)
+        gain = min(2, max(1, REPLAY_WEIGHT / settings.replay)) if replayed else 1
 
         def kept_by_subsampling(new: Array, _: Array, life: Array) -> Array:
             return np.multiply(
@@ -116,8 +120,8 @@ class Update:
             return Stream(Cycle(self._texts[name], seed, name), tape, share)
 
         mixed = [
-            stream("new", lifelong, settings, len(self._texts["new"])),
-            stream("old", recent, settings, replayed),
+            stream("new", _blend(lifelong, recent, own), settings, len(self._texts["new"])),
+            stream("old", recent, settings, replayed)._replace(gain=gain),
         ]
         # An import's first output table is all a guess, so it is trained before the inputs move.
         guessed = "output" not in self._earlier.generation["tables"]
@@ -160,3 +164,15 @@ class Update:
             return shares
 
         return kept
+
+
+def _blend(first: Noise, second: Noise, share: float) -> Noise:
+    """Noise of which this share is the second's. Both have plain weights for counts."""
+
+    def read(start: int, end: int) -> Array:
+        ones, others = (
+            each.counts.read(start, end) / each.total_weight for each in (first, second)
+        )
+        return np.add((1 - share) * ones, share * others)
+
+    return Noise(Computed(np.dtype(np.float64), len(first.counts), read), 1, 1.0)
