@@ -28,7 +28,14 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Keep on one worker each file whose tests share something slow to make."""
     for item in items:
-        if item.path.stem in ("test_backends", "test_cluster", "test_cuda", "test_memory"):
+        if item.path.stem in (
+            "test_backends",
+            "test_cluster",
+            "test_cuda",
+            "test_memory",
+            "test_damage",
+            "test_layers",
+        ):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 

@@ -23,6 +23,8 @@ from oocw2v.store.status import describe
 
 # One shape for most tests, because each shape compiles a kernel.
 QUICK = {"dim": 8, "window": 2, "min_count": 1, "epochs": 2, "threads": 1, "backend": "numba"}
+# Set, the tests that try a sample of many cases try them all, or many more.
+THOROUGH = bool(os.environ.get("OOCW2V_THOROUGH"))
 
 
 def flags(**options):

@@ -121,15 +121,16 @@ def test_workers_page_within_their_budget(by_budget):
 
 
 def test_a_killed_worker_loses_nothing_and_counts_nothing_twice(tmp_path, client, topical_text):
-    options, record = OPTIONS | {"epochs": 4}, loop.record
+    options, record = OPTIONS | {"epochs": 4}, loop.add_step
     victim = [min(client.run(os.getpid).values())]
 
-    def record_then_kill(journal, feed, done, step):
-        record(journal, feed, done, step)
-        if done["pages"] == 3:  # a moment later, when it has its next task
+    def record_then_kill(done, step, schedule):
+        loss = record(done, step, schedule)
+        if done.pages == 3:  # a moment later, when it has its next task
             victim.append(subprocess.Popen(["sh", "-c", f"sleep 0.02; kill -9 {victim[0]}"]))
+        return loss
 
-    with mock.patch.object(loop, "record", record_then_kill):
+    with mock.patch.object(loop, "add_step", record_then_kill):
         model = oocw2v.train(tmp_path / "m", topical_text, **options, cluster=client)
     oocw2v.train(tmp_path / "alone", topical_text, **options)
     assert victim[1].wait() == 0 and knows_topics(model)
@@ -145,7 +146,7 @@ def test_a_run_moves_between_a_cluster_and_one_machine(tmp_path, client, topical
     with subprocess.Popen(
         [sys.executable, "-m", "oocw2v", *command], stderr=subprocess.PIPE
     ) as child:
-        next(line for line in child.stderr if line.startswith(b"training"))
+        next(line for line in child.stderr if b"training" in line)
         time.sleep(0.3)
         child.kill()
     assert child.returncode == -signal.SIGKILL

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -58,7 +59,7 @@ def test_a_rare_word_survives_millions_of_one_offs(tmp_path):
 def test_hundreds_of_chunks_and_shards_need_few_open_files(tmp_path):
     corpus = random_sentences(14_000, 20_000)
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (64, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 56, limits[1]))
     try:
         with small(slots=30, page_stripes=50):
             model = oocw2v.train(tmp_path / "m", corpus, **QUICK | {"epochs": 1})

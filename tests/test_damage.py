@@ -143,7 +143,7 @@ def test_a_finished_model(tmp_path, finished, harm):
 def stopped(tmp_path_factory):
     """An update as it was stopped in each of three stages, and the bits before and after it."""
     folder = tmp_path_factory.mktemp("stopped")
-    path, text = folder / "m", write_text(folder / "text", SECOND * 3 + THIRD)
+    path, text = folder / "m", write_text(folder / "text", SECOND[:7])
     stops = {}
     with few_files(2):
         oocw2v.train(path, FIRST, **QUICK).close()

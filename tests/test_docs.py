@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +11,12 @@ import numpy as np
 import pytest
 import typer.main
 
-from helpers import write_text
+from helpers import cli, write_text
 from oocw2v.cli import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+KINDS = "sh", "python"
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.S | re.M)
 WORDS = ["oak", "elm", "king", "woman", "man", "and", *(f"word{n}" for n in range(30))]
 
@@ -22,19 +24,23 @@ WORDS = ["oak", "elm", "king", "woman", "man", "and", *(f"word{n}" for n in rang
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
-def test_the_examples_run(tmp_path, page):
+def test_the_examples_run(tmp_path, monkeypatch, page):
     for seed, folder in enumerate((tmp_path / "articles", tmp_path / "january")):
         folder.mkdir()
         text = write_text(folder / "a.txt", np.random.default_rng(seed).choice(WORDS, (500, 9)))
     (tmp_path / "reviews.csv").write_text(f"review\n{text.read_text()}")
     (tmp_path / "ratings.tsv").write_text("oak\telm\t9\nking\tman\t5\noak\tman\t1\n")
     blocks = BLOCK.findall(page.read_text())
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for language, command in (("sh", ["sh", "-ec"]), ("python", [sys.executable, "-c"])):
-        script = "".join(code for kind, code in blocks if kind == language)
-        subprocess.run(
-            [*command, script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
-        )
+    commands, script = ("".join(code for kind, code in blocks if kind == each) for each in KINDS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    for line in commands.replace("\\\n", " ").splitlines():
+        if line.startswith("oocw2v ") and set(line).isdisjoint("|<>*$;&"):
+            cli(*shlex.split(line, comments=True)[1:])  # which spares a process its start
+        else:
+            subprocess.run(["sh", "-ec", line], check=True)
+    if script:
+        subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_every_link_leads_somewhere():

@@ -40,11 +40,14 @@ def updated(tmp_path, topical_path):
     return model.update(topical_sentences(300, [5, 6]), threads=1), tmp_path / "m"
 
 
+TYPED = [f"oocw2v/{name}.py" for name in ("__init__", "model", "options", "vectors")]
+
+
 def test_mypy_rejects_a_wrong_option(tmp_path):
     (tmp_path / "use.py").write_text(TYPED_USE)
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "use.py"]
+    command = [sys.executable, "-m", "mypy", "--follow-imports=skip", *TYPED, tmp_path / "use.py"]
     lines = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
-    faults = [line for line in lines if ": error:" in line]
+    faults = [line for line in lines if "use.py" in line and ": error:" in line]
     assert [int(line.split(":")[1]) for line in faults] == list(range(5, 12)), lines
     assert 'did you mean "epochs"' in faults[0]
     assert (ROOT / "oocw2v/py.typed").exists()

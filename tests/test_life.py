@@ -1,14 +1,13 @@
 """Whatever befalls a model, and in whatever order, it is the one that this test holds in memory.
 
 Each update is also made, unbroken and as a rewrite, on a plain twin, which gives the vectors to
-expect. Keys, counts, commits and extracts are worked out here. LIFE_EXAMPLES sets how many lives.
+expect. Keys, counts, commits and extracts are worked out here.
 """
 
 import contextlib
 import dataclasses
 import itertools
 import json
-import os
 import random
 import shutil
 from collections import Counter
@@ -29,7 +28,7 @@ from hypothesis.stateful import (
 )
 
 import oocw2v
-from helpers import QUICK, cli, random_sentences, stopping_after, write_text
+from helpers import QUICK, THOROUGH, cli, random_sentences, stopping_after, write_text
 from oocw2v.store import layers
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Journal
@@ -39,7 +38,7 @@ from oocw2v.torch import Embedding
 from small import small
 from test_stopping import Killed, failing_at
 
-EXAMPLES, STEPS = int(os.environ.get("LIFE_EXAMPLES", 2)), 10
+EXAMPLES, STEPS = 30 if THOROUGH else 2, 10
 ONE, MIN_COUNT = {"threads": 1, "backend": "numba"}, 2
 # About twice the writes of each kind of work, so that it is killed every other time.
 UPDATE_WRITES, MERGE_WRITES, COMMIT_WRITES, EXTRACT_WRITES = 400, 150, 40, 400

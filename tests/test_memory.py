@@ -136,7 +136,12 @@ def test_extract(folder, updated):
     shutil.rmtree(folder / "fewer")
 
 
-@pytest.mark.parametrize(("command", "keys"), [("rollback", KEYS), ("clean", KEYS + 100)])
-def test_dropping_a_generation(folder, updated, command, keys):
-    within(TO_READ, command, path := linked(updated, folder / command))
+@pytest.mark.parametrize(
+    ("command", "budget", "keys"),
+    [("rollback", TO_READ, KEYS), ("clean", TO_READ, KEYS + 100), ("clean", TO_TRAIN, KEYS + 100)],
+)
+def test_dropping_a_generation(folder, updated, command, budget, keys):
+    within(budget, command, path := linked(updated, folder / f"{command}{budget}"))
+    is_merged = not list(path.glob("data/input-patch-*"))
+    assert is_merged == ((command, budget) != ("clean", TO_READ))
     assert keys_in(path) == keys and len(list(path.glob("generations/*.json"))) == 1

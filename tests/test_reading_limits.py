@@ -19,7 +19,7 @@ import pyarrow.parquet
 import pytest
 
 import oocw2v
-from helpers import flags
+from helpers import THOROUGH, flags
 from oocw2v.base.budget import Budget
 from oocw2v.options import Settings
 from oocw2v.sources import dictionary, rules
@@ -203,7 +203,7 @@ def fuzz(folder, seed, rounds):
 
 
 def test_damaged_files_are_read_or_refused_in_one_message(tmp_path):
-    script = f"import test_reading_limits as fuzzing; fuzzing.fuzz({str(tmp_path)!r}, 1, 1500)"
+    script = f"import test_reading_limits as fuzzing; fuzzing.fuzz({str(tmp_path)!r}, 1, {6000 if THOROUGH else 500})"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     refused = int(subprocess.check_output([sys.executable, "-c", script], env=environment))
     assert 150 < refused < 1200

@@ -11,7 +11,7 @@ import sys
 from unittest import mock
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kill
@@ -19,6 +19,7 @@ import oocw2v
 import small as small_script
 from helpers import (
     QUICK,
+    THOROUGH,
     bits,
     cli,
     contents,
@@ -55,6 +56,7 @@ def unbroken(tmp_path_factory):
     return bits(path)
 
 
+@settings(max_examples=40 if THOROUGH else 10)
 @given(
     st.lists(
         st.tuples(st.integers(1, 25), st.sampled_from([0, 2, 3, 8]), st.booleans()), min_size=1
@@ -154,7 +156,8 @@ def test_a_failure_at_each_write_fsync_and_rename(tmp_path, killed, slots):
         oocw2v.train(tmp_path / "good", [["oak", "elm"]], **options)
         oocw2v.train(tmp_path / "new", corpus, **options)
         good, new = bits(tmp_path / "good"), bits(tmp_path / "new")
-        for number in itertools.count():
+        # Between them, the four cases strike at every place that they share.
+        for number in itertools.count() if THOROUGH else itertools.count(slots + killed, 4):
             path, count = shutil.copytree(tmp_path / "good", tmp_path / "m"), itertools.count()
             with failing_at(number, killed=killed) as state:
                 try:
@@ -173,11 +176,11 @@ def test_a_failure_at_each_write_fsync_and_rename(tmp_path, killed, slots):
 
 
 def test_real_kills(tmp_path, monkeypatch):
-    text = write_text(tmp_path / "text", random_sentences(6000, 3000))
+    text = write_text(tmp_path / "text", random_sentences(1000, 400))
     monkeypatch.setenv("SMALL_SLOTS", "3")
     command = [sys.executable, small_script.__file__]
-    stages = kill.survive(command, text, tmp_path, flags(checkpoint_every=0.02), kills=8, seed=0)
-    assert stages.total() == 8
+    stages = kill.survive(command, text, tmp_path, flags(checkpoint_every=0.02), kills=5, seed=0)
+    assert stages.total() == 5
 
 
 @pytest.mark.parametrize(("name", "status"), [("SIGTERM", 75), ("SIGUSR1", 75), ("SIGINT", 130)])

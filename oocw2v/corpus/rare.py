@@ -17,12 +17,13 @@ from oocw2v.store.keys import END
 KEYS, CONTEXTS = "rare-keys", "rare-contexts"  # arrays with an item for each occurrence
 REACH = 8  # positions on each side
 CONTEXT = np.dtype(("<i4", (2 * REACH,)))
+OCCURRENCE_BYTES = 4 + CONTEXT.itemsize
 MOST_BYTES = 32 << 20
 
 
 def room(settings: Settings) -> int:
     """The most occurrences that a model keeps. They are old text too, so its cap bounds them."""
-    return int(min(MOST_BYTES, settings.replay_store // 8)) // (CONTEXT.itemsize + 4)
+    return int(min(MOST_BYTES, settings.replay_store // 8)) // OCCURRENCE_BYTES
 
 
 def hashes(keys: Iterable[bytes]) -> Array:

@@ -98,7 +98,14 @@ def estimate(
     paged = size.words > cached
     missed = functools.partial(_missed, size)
     outline = Outline(
-        size.tokens, size.words, row, cached, max(1, tried.tokens), tried.examples, missed
+        size.tokens,
+        size.spectrum.tokens - size.tokens,
+        size.words,
+        row,
+        cached,
+        max(1, tried.tokens),
+        tried.examples,
+        missed,
     )
     trials, kept, working, preparing, moved = method.workload(settings, outline)
     plans = 6 * size.tokens * settings.epochs

@@ -6,6 +6,7 @@ from typing import Any
 
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.corpus.ledger import INDEX
+from oocw2v.errors import SettingsError
 from oocw2v.options import Resources
 from oocw2v.store import layers, merging, multimap, upkeep
 from oocw2v.store.commit import restate
@@ -38,7 +39,11 @@ def merge(store: Store, resources: Resources, budget: Budget, control: Control) 
         layered = {"patches", "segments"} & set(model.generation.get("features", ()))
         if not layered or (state and state.kind != MERGE):
             return False
-        budget.require(LEAST_TO_TRAIN, "to merge the model's updates")
+        try:
+            budget.require(LEAST_TO_TRAIN, "to merge the model's updates")
+        except SettingsError as error:  # a smaller budget has always done for `clean`
+            control.progress.warn(f"{error}. They are left as they are")
+            return False
         if not state or state.version != WORK_VERSION or upkeep.damage_in_run(store, state):
             store.drop_checkpoint()
             size = sum(record["bytes"] for record in files_in(model.generation))

@@ -8,6 +8,7 @@ import numpy as np
 from oocw2v.base.disk import DiskArray, Readable
 from oocw2v.base.draws import key_for
 from oocw2v.base.rowset import RowSet
+from oocw2v.corpus import rare
 from oocw2v.corpus.shuffling import Cycle, shuffle
 from oocw2v.methods.common import frequencies, recall, replay, stripes
 from oocw2v.methods.common.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin
@@ -36,11 +37,12 @@ class WindowMethod:
         epoch = noise * corpus.tokens
         tape = min(settings.epochs * epoch, max(epoch, NOISE_PER_ROW * corpus.words))
         blocks = 4.4 * corpus.tokens  # with their margins and the sentences' ends
+        contexts = min(corpus.rare_tokens, rare.room(settings)) * rare.OCCURRENCE_BYTES
         half = corpus.cached_rows / 2
         misses = 2 * corpus.missed(half, 1) + noise * corpus.missed(half, settings.ns_exponent)
         return Workload(
             trials=corpus.tokens / corpus.trial_tokens,
-            kept=min(settings.replay_store, blocks),
+            kept=min(settings.replay_store, blocks) + contexts,
             working=blocks + 4 * tape,
             preparing=2 * (blocks + 4 * tape),
             moved=misses * corpus.tokens * settings.epochs * corpus.row_bytes / 2,

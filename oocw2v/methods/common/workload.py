@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 class Outline(NamedTuple):
     tokens: float
+    rare_tokens: float  # that get no row, and are not among those
     words: int
     row_bytes: int  # of a key's rows in all the tables
     cached_rows: float  # that the budget holds
