@@ -138,7 +138,7 @@ def test_progress_becomes_log_records(tmp_path, topical_text, caplog, capsys):
 
 def test_a_log_file_has_the_time_and_the_epoch(tmp_path, topical_text):
     log = cli("train", tmp_path / "m", topical_text, *flags()).stderr
-    assert re.search(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d training \d+%: epoch 1/2", log, re.M)
+    assert re.search(r"^training \d+%: epoch 1/2.* \[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\]$", log, re.M)
     assert "\r" not in log and "\x1b" not in log
 
 

@@ -29,7 +29,7 @@ from oocw2v.store import layers
 from oocw2v.store.directory import Store
 from oocw2v.store.snapshot import Snapshot
 
-STAGE = re.compile(r"[\d-]+ [\d:]+ ([a-z]+(?: [a-z]+)*)")  # in a line of progress
+STAGE = re.compile(r"^([a-z][a-z ]*?)(?: \d+%)?(?::.*)? \[[\d :-]+\]$", re.M)
 MERGES = {"joining", "merging"}  # of patches with one another, and into the shards
 OFTEN = ["--threads=1", "--checkpoint-every=0.02s"]
 

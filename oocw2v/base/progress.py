@@ -69,10 +69,13 @@ class Progress:
 
 
 class Lines(Progress):
-    """Plain lines on standard error, for a log file. Those about progress begin with the time."""
+    """Plain lines on standard error, for a log file. Those about progress end with the time.
+
+    They begin with the stage, which scripts wait for.
+    """
 
     def _step(self, line: str) -> None:
-        self.say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}")
+        self.say(f"{line} [{time.strftime('%Y-%m-%d %H:%M:%S')}]")
 
     def _write(self, message: str, level: int) -> None:
         self._print(f"warning: {message}" if level == logging.WARNING else message)
