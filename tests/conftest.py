@@ -11,14 +11,14 @@ import typer.main
 from hypothesis import HealthCheck, settings
 
 import oocw2v
-from helpers import QUICK, topical_sentences, write_text
+from helpers import QUICK, THOROUGH, topical_sentences, write_text
 
 settings.register_profile(
     "seeded",
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=40,
+    max_examples=200 if THOROUGH else 15,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

@@ -56,7 +56,7 @@ def unbroken(tmp_path_factory):
     return bits(path)
 
 
-@settings(max_examples=40 if THOROUGH else 10)
+@settings(max_examples=40 if THOROUGH else 8)
 @given(
     st.lists(
         st.tuples(st.integers(1, 25), st.sampled_from([0, 2, 3, 8]), st.booleans()), min_size=1

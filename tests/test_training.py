@@ -21,7 +21,7 @@ from helpers import (
     write_text,
 )
 from oocw2v import methods
-from oocw2v.methods.common import windows
+from oocw2v.methods.common.stripes import Stripes
 from oocw2v_numba.session import NumbaSession
 from small import small
 
@@ -110,14 +110,14 @@ def test_the_rate_falls_evenly_over_the_whole_run(tmp_path, pages):
 
 
 def test_positions_past_2_to_the_32_get_their_own_draws(tmp_path, monkeypatch):
-    keys, load = [], windows.WindowMethod.load
+    keys, load = [], Stripes.load
 
     def load_far_too(self, start, stop, place):
         for far in (0, 2**28, 2**30, 2**40):
             keys.extend(load(self, far + start, far + stop, place).page.keys.tolist())
         return load(self, start, stop, place)
 
-    monkeypatch.setattr(windows.WindowMethod, "load", load_far_too)
+    monkeypatch.setattr(Stripes, "load", load_far_too)
     oocw2v.train(tmp_path / "m", random_sentences(9000, 50), **QUICK)
     assert len(set(keys)) == len(keys) > 16
 

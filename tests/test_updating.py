@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import oocw2v
 from helpers import (
     QUICK,
+    THOROUGH,
     bits,
     cli,
     contents,
@@ -103,7 +104,7 @@ def test_a_stopped_update_leaves_the_old_model_and_ends_with_the_same_bits(tmp_p
         before = bits(path := shutil.copytree(tmp_path / "a", tmp_path / "b"))
         oocw2v.open(tmp_path / "a").update(new, **ONE)
     for stops in itertools.count():
-        with small(2 + stops // 9 % 2), stopping_after(3):
+        with small(2 + stops // 3 % 2), stopping_after(3 if THOROUGH else 13):
             oocw2v.open(path).update(new, **ONE)
             break
         assert bits(path) == before and stops < 999
@@ -201,12 +202,12 @@ def test_an_import_updates_to_the_same_bits_through_stops(tmp_path, kind):
     vectors = vectors.get(kind, np.sign(noise[:, :1]) * np.ones(8))
     text = random_sentences(300, 400)
     with small():
-        imported(tmp_path / "whole", vectors).update(text, min_count=1, **ONE)
+        imported(tmp_path / "whole", vectors).update(text, min_count=1, epochs=2, **ONE)
     with small(2):
         model = imported(tmp_path / "m", vectors)
         while len(model) == 300:
-            with stopping_after(3):
-                model.update(text, min_count=1, **ONE)
+            with stopping_after(3 if THOROUGH else 29):
+                model.update(text, min_count=1, epochs=2, **ONE)
     assert bits(tmp_path / "m") == bits(tmp_path / "whole")
 
 

@@ -15,6 +15,7 @@ from oocw2v.store.tables import Table
 
 SAMPLE_FLOATS = 1 << 17
 TYPICAL_SCORE = 1.0  # between two keys taken at random, whatever the length of the vectors
+LONGEST = 4  # a step moves a score by the rate times this squared, and more would overshoot
 
 
 def guesser(inputs: Table) -> Callable[[Floats], Floats]:
@@ -27,7 +28,8 @@ def guesser(inputs: Table) -> Callable[[Floats], Floats]:
     )
     common = unit(anywhere).mean(axis=0)
     scores = typical @ _resized(typical.copy(), common, 1).T
-    length = TYPICAL_SCORE / max(0.1, float(np.sqrt(np.mean(np.square(scores, dtype=float)))))
+    typical_score = float(np.sqrt(np.mean(np.square(scores, dtype=float))))
+    length = TYPICAL_SCORE / max(TYPICAL_SCORE / LONGEST, typical_score)
     return functools.partial(_resized, common=common, length=length)
 
 
