@@ -203,7 +203,8 @@ def fuzz(folder, seed, rounds):
 
 
 def test_damaged_files_are_read_or_refused_in_one_message(tmp_path):
-    script = f"import test_reading_limits as fuzzing; fuzzing.fuzz({str(tmp_path)!r}, 1, {6000 if THOROUGH else 500})"
+    rounds = 6000 if THOROUGH else 500
+    script = f"import test_reading_limits as fuzzing; fuzzing.fuzz({str(tmp_path)!r}, 1, {rounds})"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     refused = int(subprocess.check_output([sys.executable, "-c", script], env=environment))
     assert 150 < refused < 1200
