@@ -142,6 +142,6 @@ def test_extract(folder, updated):
 )
 def test_dropping_a_generation(folder, updated, command, budget, keys):
     within(budget, command, path := linked(updated, folder / f"{command}{budget}"))
-    is_merged = not list(path.glob("data/input-patch-*"))
+    is_merged = json.loads((path / "manifest.json").read_text())["oocw2v_format"] == 1
     assert is_merged == ((command, budget) != ("clean", TO_READ))
     assert keys_in(path) == keys and len(list(path.glob("generations/*.json"))) == 1
