@@ -16,7 +16,7 @@ from oocw2v.errors import InputError
 from oocw2v.methods.common.method import Outcome, Prepared, rates, slots_below
 from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
-from oocw2v.paging.schedule import Layout, Loaded, Place, Schedule
+from oocw2v.paging.schedule import Layout, Loaded, Place, Schedule, Touch
 from oocw2v.store import files, layers
 from oocw2v.store.journal import Journal
 from oocw2v.store.records import TableRecord
@@ -144,9 +144,12 @@ class GloveMethod:
         passed = [data.tokens * stripe // self.epoch_stripes for stripe in (start, end)]
         return Loaded(page, end, passed[1] - passed[0])
 
-    def first_tables(self, before: dict[str, TableRecord]) -> dict[str, TableRecord]:
+    def first_tables(self) -> dict[str, TableRecord]:
         earlier = self._data.earlier
         return {"glove": copy.deepcopy(earlier.generation["tables"]["glove"])} if earlier else {}
+
+    def last_touches(self, phase: int) -> Mapping[str, Touch]:
+        return {}
 
     def finish(self, tables: dict[str, TableRecord]) -> Outcome:
         store, dim, earlier = self._journal.store, self._settings.dim, self._data.earlier

@@ -76,14 +76,14 @@ class Resident:
         return sum(4 * shards.rows * shards.width for shards in self._tables.values())
 
     def checkpoint(self) -> None:
-        self._save()
+        self._save(last=False)
         self._journal.checkpoint()
 
     def end(self) -> None:
-        self._save()
-        self._position.finished = True
+        self._save(last=True)
+        self._position.finished = self._position.touched = True
 
-    def _save(self) -> None:
+    def _save(self, *, last: bool) -> None:
         for name, shards in self._tables.items():
             written = []
             for number in range(len(shards)):
@@ -91,6 +91,8 @@ class Resident:
                 slots = np.arange(*shards.span(number), dtype=np.int32)
                 values = np.empty((len(slots), shards.width), np.float32)
                 self._session.get(name, slots, values)
+                if last and shards.last_touch:
+                    shards.last_touch(int(slots[0]), values)
                 written.append(shards.write(number, values))
             shards.switch(written)
 

@@ -58,4 +58,5 @@ class Position:
     tables: dict[str, TableRecord] = field(default_factory=dict)
     round: RoundState | None = None
     finished: bool = False  # and the tables are up to date
+    touched: bool = False  # they have had their last touches too
     phase: int = 0

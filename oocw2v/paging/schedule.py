@@ -7,6 +7,7 @@ from oocw2v.backend import Page
 from oocw2v.base.arrays import Floats, Ids
 
 Place = Callable[[str, Ids], Ids]  # a table's rows to their slots; -1 for a row that has none
+Touch = Callable[[int, Floats], None]  # changes in place a table's rows from that number on
 
 
 class Layout(NamedTuple):

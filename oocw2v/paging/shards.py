@@ -1,11 +1,13 @@
 """A table as training sees it: its stored rows, then rows that so far exist only as a seed."""
 
+from typing import Any
+
 import numpy as np
 
 from oocw2v.base import draws
 from oocw2v.base.arrays import Array, Floats, Ids
 from oocw2v.base.jit import INT, compiled, helper, reads, writes
-from oocw2v.paging.schedule import Layout, Schedule
+from oocw2v.paging.schedule import Layout, Schedule, Touch
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, TableRecord
 from oocw2v.store.tables import Table
@@ -40,6 +42,10 @@ class Shards:
         self.layout, self.rows = schedule.layouts[name], schedule.rows[name]
         self.width, self.shard_rows = self.layout.width, record["shard_rows"]
         self._seed = seed
+        self.last_touch: Touch | None = None  # a pager may give it as it saves, to spare a pass
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"last_touch": None}  # a cluster's workers only merge
 
     def __len__(self) -> int:
         return -(-self.rows // self.shard_rows)

@@ -9,6 +9,7 @@ import numpy as np
 
 from oocw2v.base import system
 from oocw2v.base.arrays import Array, Floats, inverse_norms, spans, unit
+from oocw2v.store.patches import PatchedTable
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.tables import SHARD_BYTES
 
@@ -83,10 +84,11 @@ class Searcher:
     """Searches one generation. Threads may share it."""
 
     def __init__(self, model: Snapshot, spare_bytes: int) -> None:
-        """`spare_bytes` may go to each of: norms kept between searches, more threads, results."""
+        """`spare_bytes` may go to each of: norms kept, patched shards kept, threads, results."""
         self.model, self._table, self.spare_bytes = model, model.vectors, spare_bytes
         self._remembered_rows = spare_bytes // 4
         self._inverse_norms: dict[int, Floats] = {}
+        self._patched: dict[int, Floats] = {}
         self._threads = min(system.usable_cpus(), 1 + spare_bytes // SHARD_BYTES)
 
     def nearest(
@@ -137,7 +139,7 @@ class Searcher:
         together, step = min(len(queries), 256), self._table.shard_rows
         banned_queries, banned_rows = asked.banned.T
         for first in range(first_row, end_row, step):
-            shard = self._table.mapped(first // step)[: end_row - first]
+            shard = self._shard(first // step)[: end_row - first]
             scale = self._scale(first, shard)
             for start, end in spans(len(shard), min(SCORES_AT_ONCE // together, ROWS_AT_ONCE)):
                 here = (first + start <= banned_rows) & (banned_rows < first + end)
@@ -150,6 +152,16 @@ class Searcher:
                         _strike_earlier_pages(scores[0], first + start, *asked.after)
                     best.offer(low, first + start, scores)
         return best
+
+    def _shard(self, number: int) -> Floats:
+        """Laying patches over a shard takes longer than searching it, so some are kept."""
+        shard = self._patched.get(number)
+        if shard is None:
+            shard = self._table.mapped(number)
+            fits = (number + 1) * SHARD_BYTES <= self.spare_bytes
+            if fits and isinstance(self._table, PatchedTable):
+                self._patched[number] = shard
+        return shard
 
     def _scale(self, first: int, shard: Floats) -> Floats:
         scale = self._inverse_norms.get(first)

@@ -1,10 +1,12 @@
 """A run from its checkpoint to a published generation: each stage in turn."""
 
+import copy
 import dataclasses
 import math
 from typing import Any
 
 from oocw2v import methods
+from oocw2v.base.arrays import Floats
 from oocw2v.base.budget import Budget
 from oocw2v.base.disk import free_bytes
 from oocw2v.base.units import show_size
@@ -16,13 +18,14 @@ from oocw2v.errors import InputError, StoreError
 from oocw2v.methods.common.method import Method, Prepared, prepared_data
 from oocw2v.options import Settings
 from oocw2v.paging.position import Done, Position
+from oocw2v.paging.schedule import Touch
 from oocw2v.paging.shards import Shards
 from oocw2v.runs.machine import Trainer
 from oocw2v.sources.corpus import Corpus
 from oocw2v.store import layers, merging
 from oocw2v.store.commit import commit
 from oocw2v.store.journal import Journal
-from oocw2v.store.records import Checkpoint
+from oocw2v.store.records import Checkpoint, TableRecord
 from oocw2v.store.snapshot import Snapshot, insist_on_whole
 from oocw2v.store.tables import empty_table
 
@@ -139,16 +142,40 @@ class Run:
             position = journal.cursor(f"training-{phase}", Position)
             if not position.tables:
                 empty = {name: empty_table(each.width) for name, each in schedule.layouts.items()}
-                position.tables = empty | method.first_tables(positions[-1].tables if phase else {})
-                position.end, position.phase = schedule.stripes, phase
+                first = copy.deepcopy(positions[-1].tables) if phase else method.first_tables()
+                position.tables, position.end, position.phase = (
+                    empty | first,
+                    schedule.stripes,
+                    phase,
+                )
             tables = {
                 name: Shards(journal.store, name, record, schedule, seed)
                 for name, record in position.tables.items()
             }
+            touches = method.last_touches(phase)
+            for name, touch in touches.items():
+                tables[name].last_touch = touch
             if schedule.stripes and not position.finished:
                 self._trainer.train(journal, schedule, tables, position)
+            if not position.touched:
+                touched = {
+                    name: self._touched(phase, tables[name], touches[name]) for name in touches
+                }
+                position.tables |= touched
+                position.touched = True
             positions.append(position)
         return positions
+
+    def _touched(self, phase: int, shards: Shards, touch: Touch) -> TableRecord:
+        table = shards.stored
+
+        def values(start: int, end: int) -> Floats:
+            rows = table.read(start, end)
+            touch(start, rows)
+            return rows
+
+        name = f"{shards.name}-{phase}"
+        return merging.write_table(self._journal, "anchoring", name, table, len(table), values)
 
     def _publish(self, method: Method, phases: list[Position], read: Read, text: Text) -> None:
         journal = self._journal

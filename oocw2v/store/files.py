@@ -4,6 +4,7 @@ A large file has a side file with the checksum of each block, so that checking a
 what reading it does. Where that is absent or disagrees, the checksum of the whole file decides.
 """
 
+import contextlib
 import io
 import os
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 import xxhash
 from numpy.lib import format as npy
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 
 from oocw2v.base import system
@@ -107,6 +109,10 @@ class StoredFile:
         self._checked = none_checked(record) if checked is None else checked
         self._sums: DiskArray | None = None
 
+    @property
+    def is_mostly_checked(self) -> bool:
+        return 4 * self._checked.count(0) <= len(self._checked)
+
     def check(self, start: int, end: int) -> None:
         """Raise unless these bytes are as they were written."""
         first, last = start // BLOCK, (end + BLOCK - 1) // BLOCK
@@ -114,7 +120,7 @@ class StoredFile:
         if first < 0:
             return
         last = min(last, -(-self._record["bytes"] // BLOCK))
-        if "sums" in self._record and self._blocks_match(first, last):
+        if self._blocks_match(first, last):
             self._checked[first:last] = b"\1" * (last - first)
         else:
             self._conclude(checksum(self.path))
@@ -124,15 +130,29 @@ class StoredFile:
         if 0 in self._checked:
             self._conclude(xxhash.xxh3_64_hexdigest(content))
 
-    def _blocks_match(self, first: int, last: int) -> bool:
-        try:
-            if self._sums is None:
+    def read_blocks(self, blocks: Array) -> bytes:
+        """Some rising blocks, end to end. Each is read once, and checked as it was read."""
+        data = b"".join([os.pread(self.descriptor, BLOCK, at) for at in (blocks * BLOCK).tolist()])
+        first, last = int(blocks[0]), int(blocks[-1]) + 1
+        sums = np.frombuffer(self._stored_sums(first, last), "<u8")
+        if len(sums) < last - first or sums[blocks - first].tobytes() != _block_sums(data):
+            self.check(0, self._record["bytes"])
+        for block in blocks.tolist():
+            self._checked[block : block + 1] = b"\1"
+        return data
+
+    def _stored_sums(self, first: int, last: int) -> bytes:
+        """Fewer if the side file is damaged, and none if there is none."""
+        if self._sums is None and "sums" in self._record:
+            with contextlib.suppress(StoreError):
                 self._sums = DiskArray(_side(self.path), "<u8")
-        except StoreError:
-            return False
+        sums = b"" if self._sums is None else self._sums.read_bytes(first, last)
+        return sums[: len(sums) // 8 * 8]
+
+    def _blocks_match(self, first: int, last: int) -> bool:
         for low, high in spans(last - first, BUFFER // BLOCK):
             data = self._raw.read_bytes((first + low) * BLOCK, (first + high) * BLOCK)
-            sums = self._sums.read_bytes(first + low, first + high)
+            sums = self._stored_sums(first + low, first + high)
             if len(sums) != 8 * (high - low) or _block_sums(data) != sums:
                 return False
         return True
@@ -176,6 +196,21 @@ class StoredArray(DiskArray):
         at, count = self.offset + start * size, (end - start) * size
         self.file.check(at, at + count)
         return os.pread(self.file.descriptor, count, at)
+
+    def scattered(self, positions: Array) -> Array:
+        """The items at rising positions that lie far apart, for about one short read each."""
+        out, size = np.empty(len(positions), self.dtype), self.dtype.itemsize
+        raw, reach = out.reshape(len(out), -1).view(np.uint8), np.arange(-(-size // BLOCK) + 1)
+        for start, end in spans(len(positions), BUFFER // BLOCK // len(reach)):
+            offsets = self.offset + positions[start:end].astype(np.int64) * size
+            firsts, lasts = offsets // BLOCK, (offsets + size - 1) // BLOCK
+            blocks = np.unique(np.minimum(firsts[:, None] + reach, lasts[:, None]))
+            data = np.frombuffer(self.file.read_blocks(blocks), np.uint8)
+            places = blocks.searchsorted(firsts) * BLOCK + offsets % BLOCK
+            if places[-1] + size > len(data):
+                raise StoreError(f"{self.path} is damaged: it ends early")
+            raw[start:end] = sliding_window_view(data, size)[places]
+        return out
 
     def close(self) -> None:
         self.descriptor = -1

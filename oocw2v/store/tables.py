@@ -17,6 +17,7 @@ from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, TableRecord
 
 SHARD_BYTES = 16 << 20  # a shard must fit in the smallest budget
+FEW_ROWS = 16  # of a shard, that are quicker to check one by one
 LARGEST_VALUE = 1e15  # the squares of a row must still add up in float32
 
 
@@ -116,6 +117,9 @@ class Table:
                 low, high = int(within[start]), int(within[end - 1]) + 1
                 if (high - low) * size <= (end - start) * files.BLOCK:  # cheaper in one read
                     out[order[start:end]] = shard.read(low, high)[within[start:end] - low]
+                    continue
+                if end - start > FEW_ROWS and not shard.file.is_mostly_checked:
+                    out[order[start:end]] = shard.scattered(within[start:end])
                     continue
                 offsets = (shard.offset + within[start:end] * size).tolist()
                 for at, offset in zip((order[start:end] * size).tolist(), offsets, strict=True):

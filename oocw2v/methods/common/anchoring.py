@@ -10,9 +10,6 @@ from collections.abc import Callable
 import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, spans
-from oocw2v.store.journal import Journal
-from oocw2v.store.merging import write_table
-from oocw2v.store.records import TableRecord
 from oocw2v.store.tables import Table
 
 # Fitted by tools/updates.py and tools/many_updates.py.
@@ -27,23 +24,8 @@ def share_kept(new: Array, lifetime: Array, new_share: float) -> Array:
     return (own + BY_CORPUS * math.sqrt(new_share)).clip(max=1)
 
 
-def anchored(
-    journal: Journal,
-    name: str,
-    before: TableRecord,
-    after: TableRecord,
-    kept: Callable[[int, int], Array],
-) -> TableRecord:
-    """`kept` gives, for a span of rows, the share of its move that each one keeps."""
-    old, new = Table(journal.store, before), Table(journal.store, after)
-
-    def values(start: int, end: int) -> Floats:
-        rows = new.read(start, end)
-        for low, high in spans(end - start, new.batch):
-            share = kept(start + low, start + high).astype(np.float32)
-            rows[low:high] -= (1 - share[:, None]) * (
-                rows[low:high] - old.read(start + low, start + high)
-            )
-        return rows
-
-    return write_table(journal, "anchoring", f"{name}-patch", new, len(new), values)
+def anchor(before: Table, kept: Callable[[int, int], Array], start: int, rows: Floats) -> None:
+    """In place, for the rows from `start` on. `kept` gives the shares for a span of rows."""
+    for low, high in spans(len(rows), before.batch):
+        lost = 1 - kept(start + low, start + high).astype(np.float32)
+        rows[low:high] -= lost[:, None] * (rows[low:high] - before.read(start + low, start + high))

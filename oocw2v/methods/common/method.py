@@ -13,7 +13,7 @@ from oocw2v.base.rowset import RowSet
 from oocw2v.corpus.outcomes import Text
 from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
-from oocw2v.paging.schedule import Layout, Schedule
+from oocw2v.paging.schedule import Layout, Schedule, Touch
 from oocw2v.store.journal import Journal
 from oocw2v.store.records import PatchRecord, Segments, TableRecord
 from oocw2v.store.snapshot import Snapshot
@@ -124,10 +124,10 @@ class Method(Protocol):
     ) -> Readable | None:
         """For `extract`: one of its arrays with only these rows, numbered from 0. None drops it."""
 
-    def first_tables(self, before: dict[str, TableRecord]) -> dict[str, TableRecord]:
-        """The rows that a phase starts from, given what the one before it made, if there was one.
+    def first_tables(self) -> dict[str, TableRecord]:
+        """The rows that training starts from. Those beyond them get their layout's values."""
 
-        Rows beyond these get their layout's values.
-        """
+    def last_touches(self, phase: int) -> Mapping[str, Touch]:
+        """By table, what is done to its rows once this phase has trained them."""
 
     def finish(self, tables: dict[str, TableRecord]) -> Outcome: ...

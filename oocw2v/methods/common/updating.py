@@ -4,6 +4,7 @@ The first trains on the new text and some old text, much as a retraining would h
 then anchored. The second trains only the new keys, against the rows as they have come to rest.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -18,9 +19,11 @@ from oocw2v.methods.common.excerpt import Excerpt
 from oocw2v.methods.common.method import Prepared
 from oocw2v.methods.common.stripes import Noise, Stream, Stripes
 from oocw2v.options import Settings
+from oocw2v.paging.schedule import Touch
 from oocw2v.store.journal import Journal
 from oocw2v.store.records import TableRecord
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.tables import Table
 
 SETTLING_EPOCHS, SETTLING_RATE = 5, 0.5  # the rate is a share of the first phase's
 HEAD_START = 0.25  # what a new vector keeps of the first phase
@@ -144,13 +147,14 @@ class Update:
         layouts, seed = stripes.layouts(self._settings), self._settings.seed
         return {name: self.excerpt.table(name, layout, seed) for name, layout in layouts.items()}
 
-    def anchored(self, trained: dict[str, TableRecord]) -> dict[str, TableRecord]:
-        before = self.gathered()
+    def anchors(self) -> dict[str, Touch]:
         # Imported keys' outputs are only guesses, so there is nothing to hold on to.
         kept = {"input": self._kept(anchoring.IMPORTED, HEAD_START), "output": self._kept(1, 1)}
         return {
-            name: anchoring.anchored(self._journal, name, before[name], trained[name], kept[name])
-            for name in trained
+            name: functools.partial(
+                anchoring.anchor, Table(self._journal.store, before), kept[name]
+            )
+            for name, before in self.gathered().items()
         }
 
     def _kept(self, if_imported: float, if_new: float) -> Callable[[int, int], Array]:

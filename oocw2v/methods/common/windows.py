@@ -17,7 +17,7 @@ from oocw2v.methods.common.stripes import NOISE_PER_ROW, POOL, Noise, Stream, St
 from oocw2v.methods.common.updating import Update
 from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
-from oocw2v.paging.schedule import Layout, Schedule
+from oocw2v.paging.schedule import Layout, Schedule, Touch
 from oocw2v.store.journal import Journal
 from oocw2v.store.records import Segments, TableRecord
 
@@ -99,10 +99,11 @@ class WindowMethod:
         stream = Stream(Cycle(text, seed, "text"), tape, len(text))
         return Stripes(settings, seed, len(counts), [stream], found)
 
-    def first_tables(self, before: dict[str, TableRecord]) -> dict[str, TableRecord]:
-        if not self._update:
-            return {}
-        return self._update.anchored(before) if before else self._update.gathered()
+    def first_tables(self) -> dict[str, TableRecord]:
+        return self._update.gathered() if self._update else {}
+
+    def last_touches(self, phase: int) -> dict[str, Touch]:
+        return self._update.anchors() if self._update and phase == 0 else {}
 
     def finish(self, tables: dict[str, TableRecord]) -> Outcome:
         if not self._update:
