@@ -1,5 +1,7 @@
 """Time the same small update on models of several sizes, in turn.
 
+The models are trained for one epoch, and the update for three.
+
 Example: python tools/update_cost.py /scratch --keys 3e5 3e6 --memory 512M
 """
 

@@ -65,23 +65,24 @@ def main() -> None:
     for name in ("old", "new", "evaluate"):
         parser.add_argument(f"--{name}", type=Path, nargs="+", required=True)
     parser.add_argument("--parts", type=int, default=1, help="successive updates to cut --new into")
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--imported", action="store_true", help="export and import before updating")
     parser.add_argument("options", nargs="*", help="for oocw2v update, after --")
     args = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as work:
         model, whole, other = (Path(work, name) for name in ("model", "whole", "other"))
-        run("train", model, *args.old)
+        run("train", model, *args.old, f"--seed={args.seed}")
         keys = list(oocw2v.open(model))
         before = quality(model, keys, args.evaluate)
         if args.imported:
             shutil.rmtree(model)
             Path(work, "subset").rename(model)
-        retraining = run("train", whole, *args.old, *args.new)
+        retraining = run("train", whole, *args.old, *args.new, f"--seed={args.seed}")
         updating = sum(
             run("update", model, *files, *args.options)
             for files in in_parts(args.new, args.parts, Path(work))
         )
-        run("train", other, *args.old, *args.new, "--seed=2")
+        run("train", other, *args.old, *args.new, f"--seed={args.seed + 1}")
         after, retrained = (quality(path, keys, args.evaluate) for path in (model, whole))
         print(f"old words: before {before:.4f}, updated {after:.4f}, retrained {retrained:.4f}")
         print(f"time: {updating:.1f} s against {retraining:.1f} s, {updating / retraining:.0%}")
