@@ -267,7 +267,11 @@ def test_one_bad_block_spoils_only_the_rows_in_it(tmp_path):
 
 
 @pytest.mark.parametrize("how", ["signal", "raised"])
-def test_an_interrupt_in_python_keeps_the_work(tmp_path, how):
+def test_an_interrupt_in_python_keeps_the_work(tmp_path, request, how):
+    # A job in the background begins with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def corpus(interrupted):
         for number, sentence in enumerate(FIRST):
             if interrupted and number == 60 and how == "raised":
