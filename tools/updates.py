@@ -39,7 +39,7 @@ def agreement(path: Path, reference: Path, old: list[str]) -> str:
     """How many of a new key's 10 nearest old keys are also among the reference's 10."""
     with oocw2v.open(path) as ours, oocw2v.open(reference) as theirs:
         known = set(old)
-        new = [key for key in ours if key not in known][::20]
+        new = [key for key in ours if key not in known][::4]
         nearest = []
         for model in (ours, theirs):
             table = model.lookup(old)[0]
