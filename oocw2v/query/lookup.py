@@ -25,13 +25,19 @@ def as_key(key: Any) -> str:
     )
 
 
+def respelt(model: Snapshot, key: str) -> str:
+    """The key as the model would have written it, had it been in a text."""
+    return spell(key, model.settings.tokenizer)
+
+
 def find(model: Snapshot, given: Any) -> int:
     """The row of the key as given, or as the model's tokeniser would write it; else -1."""
     key = as_key(given)
     row = model.vocabulary.row(key)
-    if row < 0 and (spelt := spell(key, model.settings.tokenizer)) != key:
-        return model.vocabulary.row(spelt)
-    return row
+    if row >= 0:
+        return row
+    spelt = respelt(model, key)
+    return -1 if spelt == key else model.vocabulary.row(spelt)
 
 
 def row_of(model: Snapshot, given: Any) -> int:
@@ -48,7 +54,7 @@ def row_of(model: Snapshot, given: Any) -> int:
 
 def _why_missing(model: Snapshot, key: str) -> str:
     vocabulary, settings = model.vocabulary, model.generation["history"][-1]["settings"]
-    spelt = spell(key, model.settings.tokenizer)
+    spelt = respelt(model, key)
     seen = vocabulary.count(key) or vocabulary.count(spelt)
     reason = f"seen {seen:,} time{'s' * (seen != 1)}" if seen else "never seen"
     if seen and seen < settings["min_count"]:

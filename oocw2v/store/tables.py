@@ -106,6 +106,11 @@ class Table:
                 shard.read_into(out[low - start : high - start], low - first)
         return out
 
+    def row(self, number: int) -> Floats:
+        """One row, without the cost of sorting."""
+        vector: Floats = self.read(number, number + 1)[0]
+        return vector
+
     def gather(self, rows: Array) -> Floats:
         """Rows by number. Through a memory map, each would add up to 2 MB of resident set."""
         out = np.empty(len(rows), self.dtype)
