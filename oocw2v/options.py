@@ -18,6 +18,7 @@ from oocw2v.base import system
 from oocw2v.base.values import (
     ENCODING,
     FOLDER,
+    LENGTHS,
     NAME,
     SIZE,
     SWITCH,
@@ -124,6 +125,19 @@ class Learning(TypedDict, total=False):
     epochs: Annotated[int | None, Option("Passes over the data.", whole(1, 1_000_000), 5)]
     lr: Annotated[float | None, Option("The learning rate at the start.", number(1e-9, 1e6), 0.04)]
     min_lr: Annotated[float | None, Option("The learning rate at the end.", number(0, 1e6), 1e-4)]
+    subwords: Annotated[
+        tuple[int, int] | str | None,
+        Option(
+            "Also learn character n-grams of these lengths, such as 3-6.",
+            LENGTHS,
+            otherwise="none",
+            update="fixed",
+        ),
+    ]
+    buckets: Annotated[
+        int | None,
+        Option("The rows that n-grams are hashed to.", whole(1, 10**8), 2_000_000, update="fixed"),
+    ]
     x_max: Annotated[
         float | None,
         Option("GloVe: the count from which a cell has its full weight.", number(1e-9), 10.0),
@@ -226,6 +240,9 @@ _GENSIM_NAMES = {
     "iter": "epochs",
     "sg": "method",
     "max_final_vocab": "max_vocab",
+    "min_n": "subwords",
+    "max_n": "subwords",
+    "bucket": "buckets",
 }
 
 
@@ -292,7 +309,9 @@ class _Values:
 
     def __init__(self, **values: Any) -> None:
         """`values` have been checked. Any that this version does not know are left out."""
-        vars(self).update({name: values.get(name, usual) for name, usual in self.DEFAULTS.items()})
+        for name, usual in self.DEFAULTS.items():
+            value = values.get(name, usual)
+            vars(self)[name] = tuple(value) if isinstance(value, list) else value  # as from JSON
 
     def __getattr__(self, name: str) -> Any:
         """Reached only for an option that is newer than the pickle that this came from."""

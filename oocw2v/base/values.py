@@ -3,12 +3,15 @@
 import math
 import numbers
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from oocw2v.base.units import parse_duration, parse_size
 from oocw2v.errors import OptionError
+
+LONGEST_NGRAM = 32
 
 
 class Kind(NamedTuple):
@@ -68,6 +71,21 @@ def _encoding(value: Any, name: str) -> str:
     return str(value)
 
 
+def _lengths(value: Any, name: str) -> tuple[int, int]:
+    """Two lengths, or one for both."""
+    parts = value if isinstance(value, list | tuple) else re.split("[-,:–]", str(value))
+    texts = [str(part).strip() for part in parts]
+    if len(texts) in (1, 2) and all(re.fullmatch("[0-9]{1,2}", text) for text in texts):
+        shortest, longest = int(texts[0]), int(texts[-1])
+        if 1 <= shortest <= longest <= LONGEST_NGRAM:
+            return shortest, longest
+    raise OptionError(
+        f"{name} takes the shortest and the longest length, from 1 to {LONGEST_NGRAM}, "
+        f"such as 3-6; not {value!r}"
+    )
+
+
+LENGTHS = Kind(_lengths, "MIN-MAX")
 SWITCH = Kind(lambda value, _: bool(value), "", bool)
 NAME = Kind(lambda value, _: str(value), "NAME")
 ENCODING = Kind(_encoding, "NAME")

@@ -183,7 +183,12 @@ class Run:
         outcome = method.finish(phases[-1].tables)
         before: Any = earlier.generation if earlier else {"tables": {}}
         patched, merged = merging.apply(
-            journal, before["tables"], outcome.patches, text.words, whole=text.whole
+            journal,
+            before["tables"],
+            outcome.patches,
+            text.words,
+            whole=text.whole,
+            own=outcome.own,
         )
         run = {
             "kind": journal.state.kind,

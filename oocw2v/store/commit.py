@@ -105,6 +105,7 @@ def _publish(
 def _features(generation: Generation) -> list[str]:
     tables = generation["tables"].values()
     lists = [generation["vocabulary"], *generation["arrays"].values()]
+    lists += filter(None, (table.get("keys") for table in tables))
     used = {
         "own-keys": any("keys" in table for table in tables),
         "patches": any("patches" in table for table in tables),

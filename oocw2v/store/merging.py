@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,14 @@ from oocw2v.base.units import show_size
 from oocw2v.store import files, layers
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Journal
-from oocw2v.store.patches import PatchedTable, layered, with_patch
-from oocw2v.store.records import FileRecord, PatchRecord, TableRecord
+from oocw2v.store.patches import PatchedTable, layered, with_keys_of, with_patch
+from oocw2v.store.records import FileRecord, PatchRecord, Segments, TableRecord
 from oocw2v.store.tables import Table, empty_table
+
+
+class OwnRows(NamedTuple):
+    rows: int
+    keys: Segments | None
 
 
 @dataclass
@@ -63,9 +69,11 @@ def apply(
     rows: int,
     *,
     whole: bool,
+    own: Mapping[str, OwnRows] = {},
 ) -> tuple[dict[str, TableRecord], dict[str, TableRecord]]:
     """The patched tables, grown to `rows`; and for `commit`, the merged ones under the patches.
 
+    A table whose rows are not the vocabulary's has an entry in `own`.
     Unless the result is to be `whole`, merging lags one patch behind. The generation before can
     then share the merged files, where it would otherwise keep a second copy of the table.
     """
@@ -75,9 +83,26 @@ def apply(
         if not whole and name in tables:
             under = merged[name] = _in_tiers(journal, name, under)
         patched[name] = with_patch(under, patch, rows)
+        if name in own:
+            patched[name] |= {"rows": own[name].rows, "keys": own[name].keys}
         if whole:
-            patched[name] = into_shards(journal, name, patched[name])
+            patched[name] = flattened(journal, name, patched[name])
     return patched, merged
+
+
+def flattened(journal: Journal, name: str, record: TableRecord) -> TableRecord:
+    """The same table in the fewest files: shards, or one patch if most rows are stored nowhere."""
+    if not _is_sparse(record):
+        return into_shards(journal, name, record)
+    if len(record["patches"]) <= 1:
+        return record
+    return record | {"patches": [_joined(journal, name, record)]}
+
+
+def _is_sparse(record: TableRecord) -> bool:
+    """Whether its rows are buckets, of which only the trained ones are worth their disk."""
+    has_buckets = "keys" in record and record["keys"] is None
+    return has_buckets and "base" in record and not record["base"]["rows"]
 
 
 def _in_tiers(journal: Journal, name: str, record: TableRecord) -> TableRecord:
@@ -87,7 +112,9 @@ def _in_tiers(journal: Journal, name: str, record: TableRecord) -> TableRecord:
         return record
     # An import's output table has no base, and none is written until much of it is trained.
     count = layers.due([*(patch["values"]["rows"] for patch in patches), record["rows"]])
-    if count > len(patches):
+    if _is_sparse(record):
+        count = layers.due([patch["values"]["rows"] for patch in patches])
+    elif count > len(patches):
         size = 4 * record["rows"] * record["width"]
         if journal.stage(
             f"room-{name}", bool, lambda: has_room(journal.store, size, journal.progress)
@@ -97,7 +124,7 @@ def _in_tiers(journal: Journal, name: str, record: TableRecord) -> TableRecord:
     if count == 1:
         return record
     top = _joined(journal, name, layered(record["base"], patches[:count], record["rows"]))
-    return layered(record["base"], [top, *patches[count:]], record["rows"])
+    return record | {"patches": [top, *patches[count:]]}
 
 
 def has_room(store: Store, needed: int, progress: Progress) -> bool:
@@ -142,4 +169,4 @@ def into_shards(journal: Journal, name: str, record: TableRecord) -> TableRecord
             return record["base"]["shards"][start // table.shard_rows]
         return table.read(start, end)
 
-    return write_table(journal, "merging", name, table, len(table), shard)
+    return with_keys_of(record, write_table(journal, "merging", name, table, len(table), shard))

@@ -126,4 +126,11 @@ def with_patch(table: TableRecord, patch: PatchRecord, rows: int) -> TableRecord
     """The table, grown to `rows`, with one more patch."""
     patches = [patch, *table.get("patches", ())]
     filled = [each for each in patches if each["values"]["rows"]]
-    return layered(table.get("base", table), filled, rows)
+    base = table.get("base", table).copy()
+    base.pop("keys", None)  # or their files would be kept after the table has newer ones
+    return with_keys_of(table, layered(base, filled, rows))
+
+
+def with_keys_of(source: TableRecord, table: TableRecord) -> TableRecord:
+    """A table that was made from another keeps any keys of its own."""
+    return table | {"keys": source["keys"]} if "keys" in source else table

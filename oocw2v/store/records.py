@@ -23,6 +23,9 @@ class FileRecord(TypedDict):
     sums: NotRequired[str]  # the checksum of the file of its blocks' checksums, if it has one
 
 
+Segments = FileRecord | list[FileRecord]  # a list has the oldest first
+
+
 class TableRecord(TypedDict):
     rows: Count
     width: Size
@@ -33,15 +36,12 @@ class TableRecord(TypedDict):
     base: NotRequired["TableRecord"]
     patches: NotRequired[list["PatchRecord"]]  # newest first
     # Left out, its rows are the vocabulary's. Otherwise it has keys of its own, or none.
-    keys: NotRequired[FileRecord | None]
+    keys: NotRequired[Segments | None]
 
 
 class PatchRecord(TypedDict):
     rows: FileRecord  # rising row numbers
     values: TableRecord  # a plain table, with a row for each of those
-
-
-Segments = FileRecord | list[FileRecord]  # a list has the oldest first
 
 
 class RunRecord(TypedDict):

@@ -49,7 +49,13 @@ def insist_on_whole(store: Store, name: str, *, thorough: bool = True) -> Genera
 class Snapshot:
     """Writers may publish and clean meanwhile; its files stay until it is closed."""
 
-    def __init__(self, store: Store, which: int | str = 0, identity: str | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        which: int | str = 0,
+        identity: str | None = None,
+        served: str | None = None,
+    ) -> None:
         self.store = store
         self.name, lock = store.pin(which, identity)
         self._unlock = weakref.finalize(self, lock.close)
@@ -60,20 +66,18 @@ class Snapshot:
             raise
         self.identity = identity_of(self.generation, self.name)
         self.settings = Settings(**self.generation["settings"])
-        self.vectors = self.table(self.generation["vectors"])
+        self.served = served or self.generation["vectors"]  # the table that look-ups use
+        self.vectors = self.table(self.served)
+
+    def facing(self, table: str) -> "Snapshot":
+        """The same generation, held open again, with this table's `vectors` and `vocabulary`."""
+        return Snapshot(self.store, self.name, self.identity, table)
 
     def table(self, name: str) -> Table:
         return open_table(self.store, self.generation["tables"][name])
 
-    def keys_of(self, name: str) -> Vocabulary | None:
-        """The keys of a table's rows; None if they have only numbers."""
-        record = self.generation["tables"][name]
-        if "keys" not in record:
-            return self.vocabulary
-        return Vocabulary(self.store, record["keys"]) if record["keys"] else None
-
-    def __reduce__(self) -> tuple[type, tuple[Store, str, str]]:
-        return Snapshot, (Store(self.store.root), self.name, self.identity)
+    def __reduce__(self) -> tuple[type, tuple[Store, str, str, str]]:
+        return Snapshot, (Store(self.store.root), self.name, self.identity, self.served)
 
     @property
     def imported(self) -> bool:
@@ -90,7 +94,9 @@ class Snapshot:
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.store, self.generation["vocabulary"])
+        """The keys of the rows of `vectors`."""
+        own_keys = self.generation["tables"][self.served].get("keys")
+        return Vocabulary(self.store, own_keys or self.generation["vocabulary"])
 
     def close(self) -> None:
         if "vocabulary" in vars(self):

@@ -15,6 +15,7 @@ from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
 from oocw2v.paging.schedule import Layout, Schedule, Touch
 from oocw2v.store.journal import Journal
+from oocw2v.store.merging import OwnRows
 from oocw2v.store.records import PatchRecord, Segments, TableRecord
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.vocabulary import Vocabulary
@@ -96,6 +97,7 @@ class Outcome:
 
     tables: dict[str, TableRecord] = field(default_factory=dict)  # whole ones
     patches: dict[str, PatchRecord] = field(default_factory=dict)  # to the earlier tables
+    own: dict[str, OwnRows] = field(default_factory=dict)  # patched ones that are not by word
     arrays: dict[str, Segments] = field(default_factory=dict)  # what later updates need
 
 
