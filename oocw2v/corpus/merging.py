@@ -124,9 +124,9 @@ class _Level:
         self._log.append(np.array([distinct, *sizes]))
         self._log.append(ids)
 
-    def carry_back(self, rows: Readable, out: DiskArray) -> None:
+    def carry_back(self, rows: Readable, out: DiskArray, trip: str) -> None:
         """Given the row of each merged key, write the row of each input entry."""
-        cursor = self._journal.cursor(self.name + "back", _Carrying)
+        cursor = self._journal.cursor(f"{self.name}back{trip}", _Carrying)
         while cursor.group < len(self._groups):
             inputs = self._groups[cursor.group]
             entries = cursor.entries = cursor.entries or [each.entry for each in inputs]
@@ -171,10 +171,14 @@ class Merger:
         self._levels.append(_Level(self._journal, len(self._levels), groups))
         return self._levels[-1].merge()
 
-    def carry_back(self, rows: Readable, out: DiskArray) -> None:
-        """Given the row of each key of the index, write the row of each input entry."""
+    def carry_back(self, rows: Readable, out: DiskArray, trip: str = "") -> None:
+        """Given the row of each key of the index, write the row of each input entry.
+
+        To carry other numbers back as well, name each further `trip`.
+        """
+        work = self._journal.work
         for level in reversed(self._levels):
             first = level is self._levels[0]
-            below = out if first else self._journal.work.array(level.name + "input-rows", "<i4")
-            level.carry_back(rows, below)
+            below = out if first else work.array(f"{level.name}input-rows{trip}", "<i4")
+            level.carry_back(rows, below, trip)
             rows = below

@@ -22,6 +22,56 @@ from oocw2v.store.vocabulary import Vocabulary, look_up
 LOOKUP_BYTES = 1 << 18  # of keys at once
 
 
+class Merged:
+    """The chunks' keys in one index. Fill `index.rows` and the `keys` by row, and then `save`."""
+
+    def __init__(
+        self, journal: Journal, chunks: list[Dictionary], earlier: Vocabulary | None, *, whole: bool
+    ) -> None:
+        """The newest segments, or for a `whole` vocabulary all of them, are merged in."""
+        work, segments = journal.work, earlier.segments if earlier else []
+        sizes = [sum(chunk.end - chunk.start for chunk in chunks)]
+        sizes += [len(segment.index.keys) for segment in reversed(segments)]
+        staying = 0 if whole else len(sizes) - layers.due(sizes)
+        self._journal, self._kept, self._absorbed = journal, segments[:staying], segments[staying:]
+
+        self.merger = Merger(journal, chunks, [segment.index for segment in self._absorbed])
+        self.lifetime, self._unseen = _with_earlier(journal, self.merger.index, self._kept)
+        self.index = self.merger.index._replace(rows=work.array("merge-rows", "<i4"))
+        self.keys = work.array("merge-row-keys", "u1")
+        journal.once("merged", lambda: None)  # a stop during admission drops what is unsaved
+
+    def list_earlier_keys(self) -> None:
+        """Begin `keys` with those that have rows already."""
+        for segment in self._absorbed:
+            self.keys.extend(segment.keys.blob)
+
+    def save(self, words: int) -> Numbered:
+        journal, index, lifetime, kept = self._journal, self.index, self.lifetime, self._kept
+        counts, later = journal.work.array("merge-row-counts", "<i8"), dict[str, Readable]()
+        distinct = self._unseen + (kept[-1].distinct if kept else 0)
+        if kept:
+            rows = RowSet(words)
+            rows.add_all(index.rows)
+            places = mapped(index.rows, rows.ranks)
+
+            def gained(*span: int) -> Array:
+                """A new row also gets what its key had gathered while it had none."""
+                is_new = index.rows.read(*span) >= kept[-1].words
+                return np.where(is_new, lifetime.counts.read(*span), index.counts.read(*span))
+
+            gains = Computed(counts.dtype, len(places), gained)
+            admission.counts_by_row(journal, places, gains, len(rows), counts)
+            totals = np.array([words, distinct], "<i8")
+            later = {"rows": rows, "totals": Computed(totals.dtype, 2, lambda a, b: totals[a:b])}
+        else:
+            admission.counts_by_row(journal, index.rows, index.counts, words, counts)
+        segment = save_vocabulary(journal.store, journal.work, self.keys, counts, index, later)
+        journal.work.discard("merge-")
+        entry = layers.entry_of([*(each.record for each in kept), segment])
+        return Numbered(words, distinct, entry)
+
+
 def number(
     journal: Journal,
     chunks: list[Dictionary],
@@ -31,54 +81,20 @@ def number(
     *,
     whole: bool,
 ) -> Numbered:
-    """Also writes the row of each entry of the chunks' dictionaries.
-
-    The newest segments, or for a `whole` vocabulary all of them, are merged into the new one.
-    """
-    work, segments = journal.work, earlier.segments if earlier else []
-    sizes = [sum(chunk.end - chunk.start for chunk in chunks)]
-    sizes += [len(segment.index.keys) for segment in reversed(segments)]
-    staying = 0 if whole else len(sizes) - layers.due(sizes)
-    kept, absorbed = segments[:staying], segments[staying:]
-
-    merger = Merger(journal, chunks, [segment.index for segment in absorbed])
-    lifetime, unseen = _with_earlier(journal, merger.index, kept)
-    index = merger.index._replace(rows=work.array("merge-rows", "<i4"))
-    keys = work.array("merge-row-keys", "u1")
-    journal.once("merged", lambda: None)  # a stop during admission drops what is unsaved
+    """Also writes the row of each entry of the chunks' dictionaries."""
+    merged = Merged(journal, chunks, earlier, whole=whole)
+    rows, had = merged.index.rows, len(earlier or ())
 
     def admit() -> int:
-        for segment in absorbed:
-            keys.extend(segment.keys.blob)
-        return admission.admit(journal, lifetime, settings, len(earlier or ()), keys, index.rows)
+        merged.list_earlier_keys()
+        return admission.admit(journal, merged.lifetime, settings, had, merged.keys, rows)
 
     words = journal.state.words = journal.stage("admission", int, admit)
     if not words:
-        raise _no_words(index, settings)
+        raise _no_words(merged.index, settings)
     if chunks:
-        merger.carry_back(index.rows, entry_rows)
-
-    counts, later = work.array("merge-row-counts", "<i8"), dict[str, Readable]()
-    distinct = unseen + (kept[-1].distinct if kept else 0)
-    if kept:
-        rows = RowSet(words)
-        rows.add_all(index.rows)
-        places = mapped(index.rows, rows.ranks)
-
-        def gained(start: int, end: int) -> Array:
-            """A new row also gets what its key had gathered while it had none."""
-            is_new = index.rows.read(start, end) >= kept[-1].words
-            return np.where(is_new, lifetime.counts.read(start, end), index.counts.read(start, end))
-
-        gains = Computed(counts.dtype, len(places), gained)
-        admission.counts_by_row(journal, places, gains, len(rows), counts)
-        totals = np.array([words, distinct], "<i8")
-        later = {"rows": rows, "totals": Computed(totals.dtype, 2, lambda a, b: totals[a:b])}
-    else:
-        admission.counts_by_row(journal, index.rows, index.counts, words, counts)
-    segment = save_vocabulary(journal.store, work, keys, counts, index, later)
-    work.discard("merge-")
-    return Numbered(words, distinct, layers.entry_of([*(each.record for each in kept), segment]))
+        merged.merger.carry_back(rows, entry_rows)
+    return merged.save(words)
 
 
 def merged_vocabulary(journal: Journal, vocabulary: Vocabulary) -> Segments:

@@ -19,3 +19,5 @@ class Text(Numbered):
     whole: bool  # the run rewrites the model, and leaves no layers
     tokens_again: int = 0  # the last of the text, which the model had already
     positions_again: int = 0
+    documents: int = 0  # rows after this run, where the method gives documents any
+    document_keys: Segments | None = None
