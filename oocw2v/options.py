@@ -113,7 +113,24 @@ class Sampling(Reading, total=False):
     ]
 
 
-class Learning(TypedDict, total=False):
+class Documents(TypedDict, total=False):
+    """What a document is, and its key, for doc2vec and `embed`."""
+
+    document: Annotated[
+        str | None,
+        Option(
+            "What a document is in plain text; a folder needs it.",
+            choice("line", "file"),
+            otherwise="line",
+        ),
+    ]
+    id_field: Annotated[
+        str | int | None,
+        Option("The field with each document's key.", NAME, otherwise="path, or path:line"),
+    ]
+
+
+class Learning(Documents, total=False):
     """What is learnt from the examples, and how."""
 
     method: Annotated[str | None, Option("The training method.", NAME, "skipgram", update="fixed")]
@@ -340,7 +357,7 @@ class _Values:
 
 class Settings(_Values):
     # An inherited field was named for other data, so it is used only where a table has it.
-    DEFAULTS = _defaults(SettingOptions) | {"field_is_inherited": False}
+    DEFAULTS = _defaults(SettingOptions) | {"field_is_inherited": False, "id_is_inherited": False}
 
     @classmethod
     def checked_from(cls, stored: Mapping[str, Any]) -> "Settings":
@@ -358,6 +375,8 @@ class Settings(_Values):
         settings = self.replace(**given)
         if "field" in given:
             settings = settings.replace(field_is_inherited=False)
+        if "id_field" in given:
+            settings = settings.replace(id_is_inherited=False)
         if settings.min_lr <= settings.lr:
             return settings
         if "min_lr" in given:
@@ -368,6 +387,7 @@ class Settings(_Values):
         """Without the choices that were about the first corpus alone."""
         forgotten = [name for name, option in OPTIONS.items() if option.update == "forgets"]
         usual = {name: self.DEFAULTS[name] for name in forgotten}
+        usual["id_is_inherited"] = self.id_field is not None
         return self.replace(**usual, field_is_inherited=self.field is not None)
 
     def for_update(self, options: Mapping[str, Any]) -> "Settings":
