@@ -5,9 +5,8 @@ then lies in a small square of the matrix whose sides are even samples of the vo
 cache of any size gets many cells from each row that it holds. Growth changes no key.
 """
 
+import operator
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from oocw2v.base.disk import DiskArray, Readable, read_padded
 from oocw2v.base.jit import INT, compiled, helper, reads, writes
 from oocw2v.base.rowset import RowSet
 from oocw2v.store.journal import Journal
+from oocw2v.store.sorting import Order, Sorter
 
 ROW_BITS, DISTANCE_BITS = 26, 10
 CELL = np.dtype([("key", "<i8"), ("count", "<f8")])
@@ -88,49 +88,13 @@ def _count(text: Readable, start: int, end: int, window: int) -> Array:
     return cells[: _add_up(pairs, cells["key"], cells["count"])]
 
 
-class _Run(NamedTuple):
-    array: DiskArray
-    start: int
-    end: int
-
-
-@dataclass
-class _Level:
-    """Sorted runs in one working array. Those of the next level are FAN_IN times longer."""
-
-    name: str = ""
-    ends: list[int] = field(default_factory=lambda: [0])
-
-
-@dataclass
-class _Cursor:
-    done: int = 0  # positions of the text, or cells
-    share: float = 0.0
-    levels: list[_Level] = field(default_factory=list)
-    positions: list[int] | None = None  # in the runs that are being merged
-
-
-def _merge(journal: Journal, runs: list[_Run], state: _Cursor, out: DiskArray) -> None:
-    positions = state.positions = state.positions or [run.start for run in runs]
-    while left := sum(run.end - at for run, at in zip(runs, positions, strict=True)):
-        parts, limit = [], 2**63 - 1
-        for run, at in zip(runs, positions, strict=True):
-            end = min(run.end, at + 16 + CELLS_AT_ONCE * (run.end - at) // left)
-            parts.append(run.array.read(at, end))
-            if end < run.end:
-                limit = min(limit, parts[-1]["key"][-1])
-        parts = [part[: part["key"].searchsorted(limit, "right")] for part in parts]
-        keys, counts = (np.concatenate([part[name] for part in parts]) for name in ("key", "count"))
-        order = np.argsort(keys)
-        keys = keys[order]
-        firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-        merged = np.empty(len(firsts), CELL)
-        merged["key"], merged["count"] = keys[firsts], np.add.reduceat(counts[order], firsts)
-        out.append(merged)
-        positions[:] = [at + len(part) for at, part in zip(positions, parts, strict=True)]
-        journal.progress.update("counting pairs", state.share)
-        journal.tick()
-    state.positions = None
+def _combined(cells: Array) -> Array:
+    order = np.argsort(cells["key"])
+    keys = cells["key"][order]
+    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    merged = np.empty(len(firsts), CELL)
+    merged["key"], merged["count"] = keys[firsts], np.add.reduceat(cells["count"][order], firsts)
+    return merged
 
 
 def count(
@@ -172,36 +136,11 @@ def _sort(
     out: DiskArray,
 ) -> None:
     """Merge the sorted cells of each `step` up to `total`, and the `earlier` ones, into `out`."""
-    state = journal.cursor("pairs", _Cursor)
-    levels = state.levels
-
-    def array_of(number: int) -> DiskArray:
-        if number == len(levels):
-            levels.append(_Level())
-        level = levels[number]
-        level.name = level.name or f"pairs-{number}-{state.done}-"
-        return journal.work.array(level.name, CELL)
-
-    def runs_of(number: int) -> list[_Run]:
-        ends = levels[number].ends
-        return [_Run(array_of(number), *ends[i : i + 2]) for i in range(len(ends) - 1)]
-
-    while state.done < total:
-        # Merging as soon as a level is full keeps the disk used near the size of the result.
-        for number, level in enumerate(levels):
-            if len(level.ends) > FAN_IN:
-                above = array_of(number + 1)
-                _merge(journal, runs_of(number), state, above)
-                levels[number + 1].ends.append(len(above))
-                journal.work.discard(level.name)
-                levels[number] = _Level()
-        end = min(total, state.done + step)
-        lowest = array_of(0)
-        lowest.append(cells_of(state.done, end))
-        levels[0].ends.append(len(lowest))
-        state.done, state.share = end, end / total
-        journal.progress.update("counting pairs", state.share, end)
-        journal.tick()
-    runs = [run for number in range(len(levels)) for run in runs_of(number)]
-    _merge(journal, runs + ([_Run(earlier, 0, len(earlier))] if earlier else []), state, out)
-    journal.work.discard("pairs-")
+    order = Order(CELL, operator.itemgetter("key"), _combined, CELLS_AT_ONCE, "counting pairs")
+    sorter = Sorter(journal, "pairs", order, FAN_IN)
+    for start in range(sorter.done, total, step):
+        end = min(total, start + step)
+        journal.progress.update(order.label, end / total, end)
+        sorter.add(cells_of(start, end), end)
+    for cells in sorter.result([earlier] if earlier else []):
+        out.append(cells)

@@ -19,7 +19,7 @@ from oocw2v.corpus import ledger
 from oocw2v.corpus.subset import Choice, Subset, subset_of
 from oocw2v.errors import Error, InputError, SettingsError, Stopped, StoreError
 from oocw2v.options import Resources
-from oocw2v.store import layers, multimap
+from oocw2v.store import layers, multimap, sorting
 from oocw2v.store.commit import commit
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal
@@ -225,7 +225,7 @@ class _Extraction:
         journal, source, choice = self._journal, self._source, self._choice
         segments = layers.opened(source.store, source.generation["arrays"][name])
         if name == ledger.INDEX:  # its segments are sorted, so they cannot just be joined
-            return multimap.merge(journal, name, segments)
+            return sorting.merge(journal, name, sorting.as_runs(segments), multimap.order())
         keeps_all = len(choice.rows) == len(source.vectors) and not any(choice.forgotten)
         if name == "ledger" or keeps_all:
             return chained(segments)

@@ -1,7 +1,7 @@
 """What updates add to a table or a list lies in layers over it, and these merge in tiers."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from oocw2v.base.disk import Readable, batches, chained
 from oocw2v.store import files
@@ -54,12 +54,21 @@ def joined(store: Store, kind: str, entry: Segments) -> FileRecord:
 
 
 def extended(
-    store: Store, kind: str, entry: Segments | None, new: Readable, *, whole: bool
+    store: Store,
+    kind: str,
+    entry: Segments | None,
+    *new: Readable,
+    whole: bool,
+    as_one: Callable[[list[Readable]], Readable] = chained,
 ) -> Segments:
-    """A stored list with `new` at its end. Unless it is to be `whole`, its first file stays."""
+    """A stored list with `new` at its end. Unless it is to be `whole`, its first file stays.
+
+    `as_one` makes one segment of several.
+    """
     records, arrays = segments_of(entry), opened(store, entry)
-    if records and not len(new) and (len(records) == 1 or not whole):
+    added = sum(map(len, new))
+    if records and not added and (len(records) == 1 or not whole):
         return entry_of(records)
-    sizes = [len(each) for each in (new, *reversed(arrays[1:]))]
+    sizes = [added, *(len(each) for each in reversed(arrays[1:]))]
     kept = 0 if whole else len(records) + 1 - due(sizes)
-    return entry_of([*records[:kept], save(store, kind, chained([*arrays[kept:], new]))])
+    return entry_of([*records[:kept], save(store, kind, as_one([*arrays[kept:], *new]))])

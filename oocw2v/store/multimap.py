@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from oocw2v.base.arrays import Array
 from oocw2v.base.disk import DiskArray, Readable, window
-from oocw2v.store import layers
+from oocw2v.store import sorting
 from oocw2v.store.journal import Journal
 from oocw2v.store.records import Segments
 
@@ -67,26 +68,23 @@ class _Segment:
 
 
 def _as_bytes(pairs: Array) -> Array:
-    """Joining arrays may have changed their byte order."""
-    return pairs.astype(PAIR, copy=False).view(f"S{PAIR.itemsize}")
+    return pairs.view(f"S{PAIR.itemsize}")
 
 
-def _distinct(values: Array) -> Array:
-    """Sorted, from pairs as bytes."""
-    values = np.sort(values, kind="stable")
+def _distinct(pairs: Array) -> Array:
+    values = np.sort(_as_bytes(pairs), kind="stable")
     is_first = np.ones(len(values), bool)
     is_first[1:] = values[1:] != values[:-1]
     return values[is_first].view(PAIR)
 
 
+def order() -> sorting.Order:
+    return sorting.Order(PAIR, _as_bytes, _distinct, PAIRS_AT_ONCE, _LABEL)
+
+
 @dataclass
 class _Runs:
     ends: list[int] = field(default_factory=lambda: [0])
-
-
-@dataclass
-class _Merging:
-    positions: list[int] = field(default_factory=list)
 
 
 def sort(journal: Journal, name: str, pairs: Readable) -> DiskArray:
@@ -95,47 +93,18 @@ def sort(journal: Journal, name: str, pairs: Readable) -> DiskArray:
     def run() -> None:
         runs, cursor = journal.work.array(f"{name}-runs", PAIR), journal.cursor(name, _Runs)
         for start, end in journal.spans(name, len(pairs), PAIRS_AT_ONCE, _LABEL):
-            runs.append(_distinct(_as_bytes(pairs.read(start, end))))
+            runs.append(_distinct(pairs.read(start, end).astype(PAIR, copy=False)))
             cursor.ends.append(len(runs))
-        bounds = zip(cursor.ends, cursor.ends[1:], strict=False)
-        merge(journal, name, [window(runs, start, end) for start, end in bounds])
+        windows = [window(runs, start, end) for start, end in itertools.pairwise(cursor.ends)]
+        sorting.merge(journal, name, sorting.as_runs(windows), order())
         journal.work.discard(f"{name}-runs")
 
     journal.once(name, run)
     return journal.work.array(name, PAIR)
 
 
-def merge(journal: Journal, name: str, runs: Sequence[Readable]) -> DiskArray:
-    """The distinct pairs of some sorted runs, in order, as the work array `name`."""
-    out, cursor = journal.work.array(name, PAIR), journal.cursor(f"{name}-merging", _Merging)
-    cursor.positions = cursor.positions or [0] * len(runs)
-    total = sum(map(len, runs))
-    while sum(cursor.positions) < total:
-        left, parts, lasts = total - sum(cursor.positions), [], []
-        for run, at in zip(runs, cursor.positions, strict=True):
-            end = at + 16 + PAIRS_AT_ONCE * (len(run) - at) // left
-            parts.append(_as_bytes(run.read(at, min(end, len(run)))))
-            if end < len(run):
-                lasts.append(parts[-1][-1])
-        if lasts:  # take only as far as every run has been read
-            limit = min(lasts)
-            parts = [part[: part.searchsorted(limit, "right")] for part in parts]
-        out.append(_distinct(np.concatenate(parts)))
-        cursor.positions = [at + len(p) for at, p in zip(cursor.positions, parts, strict=True)]
-        journal.progress.update(_LABEL, sum(cursor.positions) / total)
-        journal.tick()
-    return out
-
-
 def extended(
     journal: Journal, kind: str, entry: Segments | None, new: Sequence[Readable], *, whole: bool
 ) -> Segments:
     """A stored multimap with the sorted pairs in `new`. Its segments merge in tiers."""
-    records, stored = layers.segments_of(entry), layers.opened(journal.store, entry)
-    added = sum(map(len, new))
-    if records and not added and (len(records) == 1 or not whole):
-        return layers.entry_of(records)
-    sizes = [added, *(len(each) for each in reversed(stored[1:]))]
-    kept = 0 if whole else len(records) + 1 - layers.due(sizes)
-    merged = merge(journal, kind, [*stored[kept:], *new])
-    return layers.entry_of([*records[:kept], layers.save(journal.store, kind, merged)])
+    return sorting.extended(journal, kind, entry, new, order(), whole=whole)
