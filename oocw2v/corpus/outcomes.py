@@ -1,6 +1,6 @@
 """What preparing a corpus came to, as a checkpoint records it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from oocw2v.store.records import Segments
 
@@ -10,6 +10,13 @@ class Numbered:
     words: int
     distinct: int  # keys ever seen, with a row or not
     vocabulary: Segments
+
+
+@dataclass
+class Phrased:
+    learnt: int = 0  # new phrases
+    arrays: dict[str, Segments] = field(default_factory=dict)  # for the model
+    joined: int = 0  # by how many the new tokens have become fewer
 
 
 @dataclass
