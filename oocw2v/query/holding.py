@@ -1,4 +1,4 @@
-"""Single look-ups: from memory once a table that fits is worth reading whole, and else from disk."""
+"""Single look-ups: from memory once a table that fits is worth reading whole, else from disk."""
 
 import itertools
 import math
