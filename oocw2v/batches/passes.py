@@ -1,5 +1,6 @@
 """One pass of each feed, put together from its steps. These pickle, for worker processes."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -34,8 +35,11 @@ class Text:
     def _opened(self) -> Corpus:
         return Corpus(self._corpus, self.settings, self._function or self.settings.tokenizer)
 
-    def rows(self, *, whole_texts: bool) -> Iterator[Ids]:
-        """The corpus as rows. With `whole_texts`, a record is one sentence, whatever its lines."""
+    def rows(self, *, whole_texts: bool, unseen: deque[bytes] | None = None) -> Iterator[Ids]:
+        """The corpus as rows. With `whole_texts`, a record is one sentence, whatever its lines.
+
+        `unseen` is as for `rows.as_rows`.
+        """
         corpus, tokenizer = self._opened(), self.settings.tokenizer
         if whole_texts:
             records = map(documents.as_one_sentence, corpus.records())
@@ -44,11 +48,11 @@ class Text:
             pieces = (piece for source in corpus for piece in source.pieces())
         text = chunks.gathered(pieces, corpus.notes)
         unknown = known = 0
-        for chunk in rows.as_rows(self.model.vocabulary, text, tokenizer):
+        for chunk in rows.as_rows(self.model.vocabulary, text, tokenizer, unseen):
             unknown += int(np.count_nonzero(chunk == rows.UNKNOWN))
             known += int(np.count_nonzero(chunk >= 0))
             yield chunk
-        if unknown > known:
+        if unknown > known and unseen is None:
             share = unknown / (unknown + known)
             Progress().warn(
                 f"{share:.0%} of the tokens are not in the model; token lists are taken verbatim"
@@ -91,8 +95,16 @@ class Sequences:
 
     def __call__(self, epoch: int) -> Iterator[Callable[[], Batch]]:
         random = np.random.default_rng(key_for(self.text.settings.seed, "sequences", epoch))
-        chunks = self.text.rows(whole_texts=True)
-        texts = sequences.texts_in(chunks, self.max_length, self.keep_unknown)
+        model = self.text.model
+        vectors = sequences.TokenVectors(model)
+        if model.settings.subwords:  # so that no key is unknown
+            unseen = deque[bytes]()
+            chunks = self.text.rows(whole_texts=True, unseen=unseen)
+            texts = sequences.with_unseen(chunks, unseen, self.max_length)
+        else:
+            chunks = self.text.rows(whole_texts=True)
+            texts = map(
+                sequences.Tokens, sequences.texts_in(chunks, self.max_length, self.keep_unknown)
+            )
         mixed = sequences.shuffled(sequences.labelled(texts, self.labels), self.shuffle, random)
-        table = self.text.model.vectors
-        return sequences.batches(table, mixed, self.batch_size, self.bucket, random)
+        return sequences.batches(vectors, mixed, self.batch_size, self.bucket, random)

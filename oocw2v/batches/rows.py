@@ -1,6 +1,7 @@
 """A corpus as a stored model's rows, a chunk at a time."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,18 +78,29 @@ def _rows_in(segment: Segment, dictionaries: list[bytes]) -> list[Ids]:
     return found
 
 
-def _encoded(vocabulary: Vocabulary, group: list[list[Piece]], tokenizer: str) -> list[Ids]:
+def _encoded(
+    vocabulary: Vocabulary, group: list[list[Piece]], tokenizer: str, unseen: deque[bytes] | None
+) -> list[Ids]:
     counted = [chunks.count(group.pop(0), tokenizer) for _ in range(len(group))]
-    found = _rows_of(vocabulary, [each.keys for each in counted])
-    return [
-        np.append(np.where(rows < 0, UNKNOWN, rows), np.int32(SENTENCE_END))[each.ids]
-        for each, rows in zip(counted, found, strict=True)
-    ]
+    found, encoded = _rows_of(vocabulary, [each.keys for each in counted]), []
+    for chunk, rows in zip(counted, found, strict=True):
+        tokens = np.append(np.where(rows < 0, UNKNOWN, rows), np.int32(SENTENCE_END))[chunk.ids]
+        if unseen is not None:
+            keys = chunk.keys.split(END)
+            unseen.extend([keys[each] for each in chunk.ids[tokens == UNKNOWN].tolist()])
+        encoded.append(tokens)
+    return encoded
 
 
-def as_rows(vocabulary: Vocabulary, text: Iterator[list[Piece]], tokenizer: str) -> Iterator[Ids]:
+def as_rows(
+    vocabulary: Vocabulary,
+    text: Iterator[list[Piece]],
+    tokenizer: str,
+    unseen: deque[bytes] | None = None,
+) -> Iterator[Ids]:
     """Each token's row, or UNKNOWN; SENTENCE_END after each sentence.
 
+    The key of each UNKNOWN is put in `unseen` beforehand, for the caller to take out.
     The next chunks are encoded while these are used. The corpus is read on the caller's thread,
     since an iterable may be tied to it.
     """
@@ -97,7 +109,7 @@ def as_rows(vocabulary: Vocabulary, text: Iterator[list[Piece]], tokenizer: str)
     with ThreadPoolExecutor(1, "oocw2v-encode") as thread:
         ready: list[Ids] = []
         while group := list(itertools.islice(text, together)):
-            upcoming = thread.submit(_encoded, vocabulary, group, tokenizer)
+            upcoming = thread.submit(_encoded, vocabulary, group, tokenizer, unseen)
             yield from ready
             ready = upcoming.result()
         yield from ready
