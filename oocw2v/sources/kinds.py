@@ -23,7 +23,7 @@ from oocw2v.sources.notes import BadRecords, Notes, Unsuitable
 _SUFFIX = re.compile(r"(\.\w+)??(\.(gz|bz2|xz|zstd?))*$")
 _JSON = re.compile(rb'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"[^"\n]*"\s*,\s*")')
 _NOT_JSON = re.compile(rb'^[^][{}",].*[^][{},"]$|^[^][{}",]$|[]}] +\w[^]}"]*$')
-_LINE_SUFFIXES = (".jsonl", ".ndjson")
+LINE_SUFFIXES = (".jsonl", ".ndjson")
 
 
 class Content(NamedTuple):
@@ -60,13 +60,13 @@ def _of_text(
     member: Member, head: bytes, blocks: Iterator[bytes], settings: Settings, notes: Notes
 ) -> Content:
     name, chosen, bad = member.name, settings.format, BadRecords(member.name, notes)
-    suffix = next(_SUFFIX.finditer(name.lower()))[1] or ""
+    suffix = suffix_of(name)
     if chosen == "baskets":
         dialect, first_line = layout.of_baskets(head, suffix)
         kind = f"baskets with {layout.SEPARATORS[dialect.separator]}"
         return Content(tables.baskets(blocks, dialect, first_line, bad), kind)
-    if chosen == "jsonl" or (not chosen and _is_json(head, suffix)):
-        in_lines = _is_in_lines(head, bool(chosen) or suffix in _LINE_SUFFIXES)
+    if chosen == "jsonl" or (not chosen and is_json(head, suffix)):
+        in_lines = is_in_lines(head, bool(chosen) or suffix in LINE_SUFFIXES)
         entries = jsonl.by_line(blocks, bad) if in_lines else jsonl.in_a_row(name, blocks)
         field, entries = fields.chosen(name, entries, settings)
         kind = "JSON Lines" if in_lines else "JSON"
@@ -81,15 +81,20 @@ def _of_text(
     return Content(blocks, "text", plain=True, in_lines=True)
 
 
-def _is_json(head: bytes, suffix: str) -> bool:
+def suffix_of(name: str) -> str:
+    """In lower case, before that of any compression."""
+    return next(_SUFFIX.finditer(name.lower()))[1] or ""
+
+
+def is_json(head: bytes, suffix: str) -> bool:
     """By its name; or it begins like JSON, and does not go on as prose."""
-    if suffix in (".json", *_LINE_SUFFIXES) or not _JSON.match(head):
-        return suffix in (".json", *_LINE_SUFFIXES)
+    if suffix in (".json", *LINE_SUFFIXES) or not _JSON.match(head):
+        return suffix in (".json", *LINE_SUFFIXES)
     lines = [line.strip() for line in head.splitlines()[:20] if line.strip()]
     return sum(bool(_NOT_JSON.search(line)) for line in lines) < len(lines) / 2
 
 
-def _is_in_lines(head: bytes, is_named_so: bool) -> bool:
+def is_in_lines(head: bytes, is_named_so: bool) -> bool:
     """As opposed to one array, or objects that each take several lines."""
     lines = list(itertools.islice(filter(bytes.strip, head.splitlines()), 5))
     if not lines or re.match(rb"\s*([\[{]\s*$|\[\s*\{)|\[.*,\s*$", lines[0]):

@@ -37,9 +37,9 @@ class _Sample(NamedTuple):
     lines: list[int]  # on which each row begins, and then the next line
 
 
-def _samples(head: bytes, suffix: str) -> list[_Sample]:
+def samples(head: bytes, suffix: str) -> list[_Sample]:
     """The first rows as each separator gives them, the likeliest first."""
-    text, samples = head[:HEAD].decode(errors="ignore"), []
+    text, found = head[:HEAD].decode(errors="ignore"), []
     for separator in dict.fromkeys([SUFFIXES.get(suffix, ","), *SEPARATORS]):
         sample = _Sample(Dialect(separator, _escaped(text, separator)), [], [1])
         lines = io.StringIO(text, newline="")
@@ -47,8 +47,8 @@ def _samples(head: bytes, suffix: str) -> list[_Sample]:
             for row in (reader := sample.dialect.rows(lines, strict=False)):
                 sample.rows.append(row)
                 sample.lines.append(reader.line_num + 1)
-        samples.append(sample)
-    return samples
+        found.append(sample)
+    return found
 
 
 def _escaped(text: str, separator: str) -> str:
@@ -128,15 +128,14 @@ def has_usual_header(head: bytes) -> bool:
 
 def of_baskets(head: bytes, suffix: str) -> tuple[Dialect, int]:
     """The separator that splits the most rows, and the first line after any `sep=;`."""
-    samples = _samples(head, suffix)
-    best = max(samples, key=lambda sample: sum(len(row) > 1 for row in sample.rows))
+    best = max(samples(head, suffix), key=lambda sample: sum(len(row) > 1 for row in sample.rows))
     return best.dialect, 2 if re.match(rb'"?sep=."?[\r\n]', head) else 1
 
 
 def _like_baskets(head: bytes, suffix: str) -> bool:
     """Short cells, in rows of all lengths or with the same keys in different columns."""
     dialect, _ = of_baskets(head, suffix)
-    sample = next(each for each in _samples(head, suffix) if each.dialect == dialect)
+    sample = next(each for each in samples(head, suffix) if each.dialect == dialect)
     rows = [[cell for cell in row if cell] for row in sample.rows[:200]]
     cells = [cell for row in rows for cell in row]
     is_short = sum(len(cell.split()) for cell in cells) <= 2.5 * len(cells)
@@ -178,10 +177,10 @@ def _could_be_trained_on(cells: list[str]) -> bool:
 
 
 def _of_table(name: str, head: bytes, suffix: str, settings: Settings) -> Layout:
-    wanted, samples = settings.field, _samples(head, suffix)
-    headers = [_header(sample.rows[:SAMPLE_ROWS], wanted) for sample in samples]
+    wanted, tried = settings.field, samples(head, suffix)
+    headers = [_header(sample.rows[:SAMPLE_ROWS], wanted) for sample in tried]
     merit, first = best = max(headers, key=lambda each: each[0])
-    dialect, rows, lines = samples[headers.index(best)]
+    dialect, rows, lines = tried[headers.index(best)]
     header, *rows = rows[first:] or [[]]
     if {*map(len, rows[:-1][:SAMPLE_ROWS])} == {len(header) + 1} and re.search(rb'[\r\n]"1"', head):
         header = ["", *header]  # R leaves out the title of its row names

@@ -54,14 +54,19 @@ class Notes:
 class BadRecords:
     """One file's. A few are skipped; a large share means that it is being misread."""
 
+    CURE = "mend the file, or check --field and --format"
+
     def __init__(self, name: str, notes: Notes, unit: str = "line") -> None:
         self.name, self._notes, self._unit = name, notes, unit
         self.good = self._bad = 0
         self._first = ""
 
+    def place(self, number: int) -> str:
+        return f"{self.name}, {self._unit} {number}"
+
     def add(self, number: int, problem: str) -> None:
         self._bad += 1
-        self._first = self._first or f"{self.name}, {self._unit} {number}: {problem}"
+        self._first = self._first or f"{self.place(number)}: {problem}"
         self._notes.add("bad records skipped", self._first)
         if self._bad % 1000 == 0:
             self.check()
@@ -71,7 +76,7 @@ class BadRecords:
         if self._bad > max(BAD_SHARE * total, self.good > 1):
             raise InputError(
                 f"{self._first}. {self._bad:,} of {total:,} records are bad, too many to skip; "
-                "mend the file, or check --field and --format"
+                f"{self.CURE}"
             )
 
 

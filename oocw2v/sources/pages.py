@@ -27,7 +27,9 @@ class _Page(NamedTuple):
     is_dictionary: bool
 
 
-def rows_at_once(member: Member, raw: IO[bytes], group: Any, leaves: list[int]) -> int:
+def rows_at_once(
+    member: Member, raw: IO[bytes], group: Any, leaves: list[int], most: int = MOST_ROWS
+) -> int:
     """How many rows of these columns make a small batch. Raises if a page is too large."""
     row_bytes = needed = largest = 0
     for column in map(group.column, leaves):
@@ -47,7 +49,7 @@ def rows_at_once(member: Member, raw: IO[bytes], group: Any, leaves: list[int]) 
             f"{limits.SHARE * needed // MIB + 1}M; allow that, or write the file with smaller "
             "pages (in pyarrow, write_batch_size=16 and the usual data_page_size)"
         )
-    return min(MOST_ROWS, 1 + BYTES_AT_ONCE // max(1, row_bytes))
+    return min(most, 1 + BYTES_AT_ONCE // max(1, row_bytes))
 
 
 def _pages(raw: IO[bytes], column: Any) -> Iterator[_Page]:
