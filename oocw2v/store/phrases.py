@@ -19,7 +19,7 @@ from oocw2v.store import layers
 from oocw2v.store.snapshot import Snapshot
 
 JOINER = "_"
-LONGEST = 4096  # bytes, like any key
+LONGEST = 4096  # bytes, as for a token
 PHRASE = np.dtype(("<u8", (2,)))  # its hash, which they are sorted by, and its first half's
 RESIDENT = 1 << 18  # phrases of a pass that are kept in RAM
 # Of the hash: a part's first state, its factor at each byte, and the factor between two parts.
@@ -37,9 +37,6 @@ class Hash(NamedTuple):
     value: int
     scale: int  # what the hash of any words before it is multiplied by
 
-    def after(self, first: "Hash") -> int:
-        return (first.value * self.scale + self.value) & _BITS
-
 
 @functools.lru_cache(4096)
 def hash_of(key: str) -> Hash:
@@ -51,6 +48,13 @@ def hash_of(key: str) -> Hash:
             state ^= state >> 32
         value, scale = (value * STEP + state) & _BITS, scale * STEP & _BITS
     return Hash(value, scale)
+
+
+def as_stored(pairs: Sequence[tuple[str, str]]) -> Array:
+    """The phrases that have these halves."""
+    halves = [(hash_of(first), hash_of(second)) for first, second in pairs]
+    hashed = [((one.value * two.scale + two.value) & _BITS, one.value) for one, two in halves]
+    return np.array(hashed, np.uint64).reshape(-1, 2)
 
 
 def matching(table: Readable, hashes: Array) -> Array:
@@ -116,12 +120,9 @@ class PhraseSet:
 
     def has(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
         """Whether each is the two halves of a phrase."""
-        hashed = [
-            (hash_of(second).after(hash_of(first)), hash_of(first).value) for first, second in pairs
-        ]
-        found = self.among(np.array([value for value, _ in hashed], np.uint64))
-        known = {(value, first) for value, first in found.tolist()}
-        return [each in known for each in hashed]
+        hashed = as_stored(pairs)
+        known = set(map(tuple, self.among(hashed[:, 0]).tolist()))
+        return [tuple(each) in known for each in hashed.tolist()]
 
     def join(self, tokens: Sequence[str]) -> list[str]:
         """From the left, so that a word which has been joined begins no other phrase."""

@@ -1,1 +1,1 @@
-"""Finding the pairs of words that belong together, and joining them, between reading and counting."""
+"""Finding the pairs of words that belong together, and joining them before the counting."""

@@ -17,6 +17,7 @@ HASH, TALLY, FIRST, SECOND = range(4)  # the last two are the halves' hashes, or
 ENTRY, COUNT = np.dtype(("<u8", (4,))), np.dtype(("<u8", (2,)))
 TIMES = np.uint64(2**40 - 1)  # the bits of a tally that count; the others are the check
 ENTRIES_AT_ONCE = 1 << 17
+FAN_IN = 64
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
 
 

@@ -31,28 +31,22 @@ from oocw2v.store.snapshot import Snapshot
 
 Result = TypeVar("Result")
 
-FAN_IN = 64
 BYTES_PER_POSITION, BYTES_PER_KEY = 48, 80  # that a thread needs for a chunk
 RESERVE = 32 << 20  # for merging, and for the phrases
 
 
 def find_and_join(
-    journal: Journal,
-    chunks: Chunks,
-    settings: Settings,
-    earlier: Snapshot | None,
-    budget: Budget,
-    *,
-    whole: bool,
-) -> tuple[Chunks, Phrased]:
-    """The same chunks, in the order of their `records`, with the phrases joined."""
+    journal: Journal, chunks: Chunks, earlier: Snapshot | None, budget: Budget, *, whole: bool
+) -> Chunks:
+    """The same chunks with the phrases joined. The result of the stage "phrases" has the rest."""
+    settings = Settings(**journal.state.settings)
     arrays = earlier.generation["arrays"] if earlier else {}
     outcome, new, total = Phrased(), len(chunks.new()), len(chunks.records())
     tokens = int(chunks.new()["tokens"].sum())
     for number in range(1, settings.phrases + 1):
         scoped = Scoped(journal, f"phrase-{number}-")
         joined = Chunks(ScopedWork(journal.work, f"chunk-{number}-"), [[new, total]], again=True)
-        joined.documents = chunks.documents  # every sentence still ends in the chunk that it did
+        joined.documents = getattr(chunks, "documents", None)  # sentences end where they did
         each = _Pass(scoped, number, chunks, arrays, _threads(journal, chunks, budget), whole)
         result = scoped.stage("pass", Phrased, functools.partial(each.run, settings, joined))
         for spent in (chunks.keys, chunks.counts, chunks.ids):
@@ -61,7 +55,8 @@ def find_and_join(
         outcome.learnt += result.learnt
         chunks = joined
     outcome.joined = tokens - int(chunks.new()["tokens"].sum())
-    return chunks, outcome
+    journal.stage("phrases", Phrased, lambda: outcome)
+    return chunks
 
 
 def _threads(journal: Journal, chunks: Chunks, budget: Budget) -> int:
@@ -110,7 +105,7 @@ class _Pass:
         """Text that the model had already is joined, but not counted again."""
         journal, records = self.journal, self.chunks.new()
         order = counting.entry_order()
-        sorter = sorting.Sorter(journal, "entries", order, FAN_IN)
+        sorter = sorting.Sorter(journal, "entries", order, counting.FAN_IN)
         for _, entries in self._in_turn(counting.entries_of, records, sorter.done):
             journal.progress.update(order.label, sorter.done / len(records))
             sorter.add(entries, sorter.done + 1)
@@ -137,17 +132,17 @@ class _Pass:
     def _save(self, phrases: Readable, counts: Readable, totals: Totals) -> dict[str, Segments]:
         journal, number = self.journal, self.number
 
-        def extended(name: str, new: Readable) -> Segments:
-            entry, order = self.earlier.get(name), stored.order_of(name)
-            assert order
+        def extended(name: str, new: Readable, order: sorting.Order) -> dict[str, Segments]:
+            def save() -> dict[str, Segments]:
+                entry = self.earlier.get(name)
+                return {
+                    name: sorting.extended(journal, name, entry, [new], order, whole=self.whole)
+                }
 
-            def save() -> list[Segments]:
-                return [sorting.extended(journal, name, entry, [new], order, whole=self.whole)]
+            return journal.stage(name, dict, save)
 
-            return journal.stage(name, list[Segments], save)[0]
-
-        lists = {array_name(number): phrases, stored.counts_name(number): counts}
-        arrays = {name: extended(name, new) for name, new in lists.items()}
+        arrays = extended(array_name(number), phrases, stored.phrase_order())
+        arrays = arrays | extended(stored.counts_name(number), counts, counting.count_order())
         name, values = stored.totals_name(number), np.array([totals.distinct, totals.tokens], "<i8")
         both = Computed(values.dtype, 2, lambda start, end: values[start:end])
         return arrays | {name: layers.save(journal.store, name, both)}

@@ -1,10 +1,18 @@
 """The arrays that a model keeps for each pass, and what `extract` keeps of them."""
 
-import re
+import itertools
 
+import numpy as np
+
+from oocw2v.base.arrays import Array
+from oocw2v.base.disk import DiskArray, Readable
 from oocw2v.corpus.phrases import counting
-from oocw2v.store.phrases import PHRASE, in_order
-from oocw2v.store.sorting import Order
+from oocw2v.store.journal import Journal
+from oocw2v.store.keys import END, key_batches
+from oocw2v.store.phrases import JOINER, PHRASE, PhraseSet, as_stored
+from oocw2v.store.sorting import Order, Sorter
+
+BATCH_BYTES = 1 << 18  # of keys
 
 
 def counts_name(number: int) -> str:
@@ -15,8 +23,30 @@ def totals_name(number: int) -> str:
     return f"phrase-totals-{number}"
 
 
-def order_of(name: str) -> Order | None:
-    """For an array whose segments are each sorted."""
-    if re.fullmatch(r"phrases-\d+", name):
-        return Order(PHRASE, counting.hashes_of, in_order, counting.ENTRIES_AT_ONCE, "merging")
-    return counting.count_order() if name.startswith("phrase-counts-") else None
+def _distinct(phrases: Array) -> Array:
+    return np.unique(phrases, axis=0)
+
+
+def phrase_order() -> Order:
+    return Order(PHRASE, counting.hashes_of, _distinct, counting.ENTRIES_AT_ONCE, "merging")
+
+
+def leading_to(journal: Journal, name: str, keys: DiskArray, passes: list[PhraseSet]) -> Readable:
+    """The phrases of the first of these passes that are among the keys, or are part of one."""
+    sorter = Sorter(journal, name, phrase_order(), counting.FAN_IN)
+    for batch in key_batches(keys, BATCH_BYTES, sorter.done):
+        wanted = {key.decode() for key in batch.split(END) if JOINER.encode() in key}
+        for phrases in reversed(passes):
+            splits = [pair for key in wanted for pair in _splits(key)]
+            found = list(itertools.compress(splits, phrases.has(splits)))
+            wanted.update(*found)
+        journal.progress.update("choosing phrases", sorter.done / len(keys))
+        sorter.add(_distinct(as_stored(found)), sorter.done + len(batch))
+    out = journal.work.array(name, PHRASE)
+    for items in sorter.result():
+        out.append(items)
+    return out
+
+
+def _splits(key: str) -> list[tuple[str, str]]:
+    return [(key[:at], key[at + 1 :]) for at, letter in enumerate(key) if letter == JOINER]
