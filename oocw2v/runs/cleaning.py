@@ -1,19 +1,21 @@
-"""`clean`: free a model's disk, and merge all its layers, which leaves it in format 1."""
+"""`clean`: free a model's disk, and merge all its layers."""
 
 import contextlib
 import secrets
 from typing import Any
 
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
-from oocw2v.corpus.ledger import INDEX
 from oocw2v.errors import SettingsError
 from oocw2v.options import Resources
-from oocw2v.store import layers, merging, multimap, upkeep
+from oocw2v.runs.orders import order_of
+from oocw2v.store import layers, merging, sorting, upkeep
 from oocw2v.store.commit import restate
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal
-from oocw2v.store.records import WORK_VERSION, Checkpoint, files_in
+from oocw2v.store.records import WORK_VERSION, Checkpoint, Segments, files_in
+from oocw2v.store.scoped import Scoped
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.vocabulary import Vocabulary
 
 MERGE = "merge"  # the kind of its run
 MERGED = "layers of updates, by merging them"
@@ -36,8 +38,7 @@ def merge(store: Store, resources: Resources, budget: Budget, control: Control) 
     """Begin a merge or carry one on, unless another run is unfinished. True if one was done."""
     state = store.checkpoint()
     with Snapshot(store) as model:
-        layered = {"patches", "segments"} & set(model.generation.get("features", ()))
-        if not layered or (state and state.kind != MERGE):
+        if not layers.can_be_merged(model.generation) or (state and state.kind != MERGE):
             return False
         try:
             budget.require(LEAST_TO_TRAIN, "to merge the model's updates")
@@ -65,18 +66,34 @@ def merge(store: Store, resources: Resources, budget: Budget, control: Control) 
 
 
 def _merged_entries(journal: Journal, model: Snapshot) -> dict[str, Any]:
+    generation, tables = model.generation, {}
+    vocabulary = _merged_keys(journal, generation["vocabulary"])
+    for name, table in generation["tables"].items():
+        tables[name] = merging.flattened(journal, name, table).copy()
+        own_keys = table.get("keys")
+        if own_keys:
+            tables[name]["keys"] = _merged_keys(Scoped(journal, f"keys-{name}-"), own_keys)
+    arrays = {name: _merged(journal, name, entry) for name, entry in generation["arrays"].items()}
+    return {"vocabulary": vocabulary, "tables": tables, "arrays": arrays}
+
+
+def _merged_keys(journal: Journal, entry: Segments) -> Segments:
     from oocw2v.corpus.numbering import merged_vocabulary  # brings in the compiler
 
-    generation = model.generation
-    vocabulary = generation["vocabulary"]
-    if isinstance(vocabulary, list):
-        vocabulary = merged_vocabulary(journal, model.vocabulary)
-    tables = {
-        name: merging.into_shards(journal, name, table)
-        for name, table in generation["tables"].items()
-    }
-    arrays = dict(generation["arrays"])
-    if INDEX in arrays:  # its segments are sorted, so they cannot just be joined
-        arrays[INDEX] = multimap.extended(journal, INDEX, arrays[INDEX], [], whole=True)
-    arrays = {name: layers.joined(journal.store, name, entry) for name, entry in arrays.items()}
-    return {"vocabulary": vocabulary, "tables": tables, "arrays": arrays}
+    if not isinstance(entry, list):
+        return entry
+    with contextlib.closing(Vocabulary(journal.store, entry)) as vocabulary:
+        return merged_vocabulary(journal, vocabulary)
+
+
+def _merged(journal: Journal, name: str, entry: Segments) -> Segments:
+    if not isinstance(entry, list):
+        return entry
+
+    def save() -> list[Segments]:
+        order = order_of(name)
+        if order:
+            return [sorting.extended(journal, name, entry, [], order, whole=True)]
+        return [layers.joined(journal.store, name, entry)]
+
+    return journal.stage(f"array-{name}", list[Segments], save)[0]

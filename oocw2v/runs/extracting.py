@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from oocw2v import methods
-from oocw2v.base.arrays import Floats, spans
 from oocw2v.base.disk import Readable, chained, free_bytes
 from oocw2v.base.progress import Progress
 from oocw2v.base.units import show_size
@@ -19,17 +18,18 @@ from oocw2v.corpus import ledger
 from oocw2v.corpus.subset import Choice, Subset, subset_of
 from oocw2v.errors import Error, InputError, SettingsError, Stopped, StoreError
 from oocw2v.options import Resources
-from oocw2v.store import layers, multimap, sorting
+from oocw2v.runs.orders import order_of
+from oocw2v.store import copying, layers, phrases, sorting
 from oocw2v.store.commit import commit
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal
-from oocw2v.store.merging import write_table
-from oocw2v.store.records import WORK_VERSION, Checkpoint, FileRecord, TableRecord
+from oocw2v.store.records import WORK_VERSION, Checkpoint, FileRecord, Segments, TableRecord
+from oocw2v.store.scoped import Scoped
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.upkeep import damage_in_run
+from oocw2v.store.vocabulary import Vocabulary
 
 EXTRACT = "extract"  # the kind of its run
-ROWS_AT_ONCE = 1 << 16  # with short vectors, the rows' numbers take more room than their values
 
 Chooser = Callable[[Progress], Choice]
 
@@ -147,7 +147,10 @@ def _refuse_place(source: Store, new: Store) -> None:
 
 def _check_room(store: Store, source: Snapshot, words: int) -> None:
     """Refuse at once what certainly cannot be saved."""
-    needed = 4 * words * sum(table["width"] for table in source.generation["tables"].values())
+    needed = sum(
+        copying.least_bytes(table) if "keys" in table else 4 * words * table["width"]
+        for table in source.generation["tables"].values()
+    )
     free = free_bytes(store.data)
     if needed > free:
         raise StoreError(
@@ -202,17 +205,20 @@ class _Extraction:
         )
 
     def _table(self, name: str) -> TableRecord:
-        table, chosen = self._source.table(name), self._choice.rows
-        if "keys" in table.record:
-            raise InputError(f"extract cannot copy the table {name!r}, which has keys of its own")
+        """N-grams and documents are no words, so all of them are kept."""
+        journal, table = self._journal, self._source.table(name)
+        if "keys" not in table.record:
+            return copying.copy_rows(journal, name, table, self._choice.rows)
+        keys = table.record["keys"] and self._own_keys(name, table.record["keys"])
+        return copying.copy_whole(journal, name, table) | {"keys": keys}
 
-        def values(start: int, end: int) -> Floats:
-            out = np.empty(end - start, table.dtype)
-            for low, high in spans(end - start, min(table.batch, ROWS_AT_ONCE)):
-                out[low:high] = table.gather(chosen.read(start + low, start + high))
-            return out
-
-        return write_table(self._journal, "copying", name, table.width, len(chosen), values)
+    def _own_keys(self, name: str, entry: Segments) -> FileRecord:
+        journal = Scoped(self._journal, f"keys-{name}-")
+        with contextlib.closing(Vocabulary(self._source.store, entry)) as keys:
+            every = Choice(keys)
+            every.rows.add_below(len(keys))
+            copied = journal.stage("subset", Subset, lambda: subset_of(journal, keys, every, 0))
+        return copied.vocabulary
 
     def _array(self, name: str) -> FileRecord | None:
         def save() -> list[FileRecord]:
@@ -224,10 +230,25 @@ class _Extraction:
     def _new_array(self, name: str) -> Readable | None:
         journal, source, choice = self._journal, self._source, self._choice
         segments = layers.opened(source.store, source.generation["arrays"][name])
-        if name == ledger.INDEX:  # its segments are sorted, so they cannot just be joined
-            return sorting.merge(journal, name, sorting.as_runs(segments), multimap.order())
         keeps_all = len(choice.rows) == len(source.vectors) and not any(choice.forgotten)
-        if name == "ledger" or keeps_all:
+        if keeps_all or name in ("ledger", ledger.INDEX):
+            order = order_of(name)
+            if order:
+                return sorting.merge(journal, name, sorting.as_runs(segments), order)
             return chained(segments)
+        if name.startswith("phrase"):
+            return self._phrases(name)
         method = methods.load(source.settings.method)
         return method.renumbered(journal, source.settings, name, chained(segments), choice.rows)
+
+    def _phrases(self, name: str) -> Readable | None:
+        """The counts of words and pairs go, since a removed key's hash is among them."""
+        from oocw2v.corpus.phrases.stored import leading_to
+
+        journal, passes = self._journal, phrases.passes_of(self._source)
+        for first in range(len(passes)):
+            if name == phrases.array_name(first + 1):
+                kept = Vocabulary(journal.store, journal.result("subset", Subset).vocabulary)
+                with contextlib.closing(kept):
+                    return leading_to(journal, name, kept.segments[0].index.keys, passes[first:])
+        return None

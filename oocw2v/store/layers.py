@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from oocw2v.base.disk import Readable, batches, chained
 from oocw2v.store import files
 from oocw2v.store.directory import Store
-from oocw2v.store.records import FileRecord, Generation, Segments, files_in
+from oocw2v.store.records import FileRecord, Generation, Segments, TableRecord, files_in
 
 RATIO = 4  # a layer is merged with those above it, unless it is so many times their size
 # Rewriting this much takes about as long as starting up, and as training on a token.
@@ -26,6 +26,23 @@ def due(sizes: Sequence[int]) -> int:
         if size > RATIO * total:
             return count
     return len(sizes)
+
+
+def is_sparse(table: TableRecord) -> bool:
+    """Whether its rows are buckets, of which only the trained ones are worth their disk."""
+    has_buckets = "keys" in table and table["keys"] is None
+    return has_buckets and "base" in table and not table["base"]["rows"]
+
+
+def can_be_merged(generation: Generation) -> bool:
+    """Whether it has any layers, other than the one patch that a sparse table always is."""
+    tables = generation["tables"].values()
+    lists = [generation["vocabulary"], *generation["arrays"].values()]
+    lists += [table["keys"] for table in tables if table.get("keys")]
+    patched = (table for table in tables if "patches" in table)
+    return any(isinstance(entry, list) for entry in lists) or any(
+        not is_sparse(table) or len(table["patches"]) > 1 for table in patched
+    )
 
 
 def segments_of(entry: Segments | None) -> list[FileRecord]:
