@@ -99,6 +99,23 @@ def none_checked(record: FileRecord) -> bytearray:
     return bytearray(-(-record["bytes"] // BLOCK))
 
 
+def first_unchecked(checked: bytearray, start: int, end: int) -> int:
+    """The first block with any of these bytes that has not been checked, or -1."""
+    return checked.find(0, start // BLOCK, (end + BLOCK - 1) // BLOCK)
+
+
+def read_at(path: str, offset: int, size: int) -> bytes:
+    """Fewer bytes if anything is wrong."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return b""
+    try:
+        return os.pread(descriptor, size, offset)
+    finally:
+        os.close(descriptor)
+
+
 class StoredFile:
     """An open file of a generation."""
 
@@ -115,11 +132,10 @@ class StoredFile:
 
     def check(self, start: int, end: int) -> None:
         """Raise unless these bytes are as they were written."""
-        first, last = start // BLOCK, (end + BLOCK - 1) // BLOCK
-        first = self._checked.find(0, first, last)
+        first = first_unchecked(self._checked, start, end)
         if first < 0:
             return
-        last = min(last, -(-self._record["bytes"] // BLOCK))
+        last = -(-min(end, self._record["bytes"]) // BLOCK)
         if self._blocks_match(first, last):
             self._checked[first:last] = b"\1" * (last - first)
         else:

@@ -1,4 +1,4 @@
-"""A table of float32 rows, stored as .npy shards of a fixed number of rows."""
+"""A table that reads as float32 rows, stored as .npy shards of a fixed number of rows."""
 
 import contextlib
 import mmap
@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 from oocw2v.base.arrays import Array, Floats, equal_runs, spans
 from oocw2v.base.disk import BUFFER
 from oocw2v.errors import DivergedError, InputTypeError, RowError, StoreError
-from oocw2v.store import files
+from oocw2v.store import compact, files
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, TableRecord
 
 SHARD_BYTES = 16 << 20  # a shard must fit in the smallest budget
 FEW_ROWS = 16  # of a shard, that are quicker to check one by one
+MAPPED_BYTES_PER_ROW = 32 << 10  # that are as quick to map as one row is to read
 LARGEST_VALUE = 1e15  # the squares of a row must still add up in float32
 
 
@@ -48,6 +49,8 @@ class Table:
         self.shard_rows = record["shard_rows"]
         self.dtype: np.dtype[Any] = np.dtype(("<f4", (self.width,)))
         self.batch = max(1, BUFFER // self.dtype.itemsize)  # rows to handle at once
+        self._codec = compact.codec_of(record)
+        self._folder = os.fspath(store.data)
         self._checked: dict[str, bytearray] = {}  # by file
 
     def __len__(self) -> int:
@@ -71,19 +74,20 @@ class Table:
     def open_shard(self, number: int) -> files.StoredArray:
         record = self.record["shards"][number]
         length = min(self.shard_rows, self.rows - number * self.shard_rows)
-        header = record["bytes"] - length * self.dtype.itemsize
+        header = record["bytes"] - length * self._codec.dtype.itemsize
         if record["file"] not in self._checked:
             self._checked[record["file"]] = files.none_checked(record)
         file = files.StoredFile(self._store, record, self._checked[record["file"]])
-        return file.array(self.dtype, length, header)
+        return file.array(self._codec.dtype, length, header)
 
     def save_shard(self, name: str, number: int, rows: Floats) -> FileRecord:
         """The record of a file that holds `rows`: the present one, if nothing has changed."""
         refuse_huge(rows)
+        stored, dtype = self._codec.encoded(rows), self._codec.dtype
         shards = self.record.get("base", self.record)["shards"]
-        if number < len(shards) and files.holds(shards[number], rows):
+        if number < len(shards) and files.holds(shards[number], stored):
             return shards[number]
-        return files.save_array(self._store, f"{name}-{number:05}", self.dtype, len(rows), [rows])
+        return files.save_array(self._store, f"{name}-{number:05}", dtype, len(rows), [stored])
 
     def save_rows(self, name: str, rows: int, parts: Iterator[Floats]) -> TableRecord:
         """The record of a table like this one that holds the parts, `rows` in all."""
@@ -98,47 +102,78 @@ class Table:
         return TableRecord(rows=rows, width=self.width, shard_rows=self.shard_rows, shards=shards)
 
     def read(self, start: int, end: int) -> Floats:
-        out = np.empty(end - start, self.dtype)
+        out = np.empty(end - start, self._codec.dtype)
         for number in range(start // self.shard_rows, -(-end // self.shard_rows)):
             first = number * self.shard_rows
             low, high = max(start, first), min(end, first + self.shard_rows)
             with self.open_shard(number) as shard:
                 shard.read_into(out[low - start : high - start], low - first)
-        return out
+        return self._codec.decoded(out)
 
     def row(self, number: int) -> Floats:
-        """One row, without the cost of sorting."""
-        vector: Floats = self.read(number, number + 1)[0]
+        vector: Floats = self.gather(np.array([number]))[0]
         return vector
 
     def gather(self, rows: Array) -> Floats:
-        """Rows by number. Through a memory map, each would add up to 2 MB of resident set."""
-        out = np.empty(len(rows), self.dtype)
+        """Rows by number. Through a lasting memory map, each would add up to 2 MB of RAM."""
+        if len(rows) <= 2 * FEW_ROWS:
+            data = bytearray().join(map(self._stored_row, rows.tolist()))
+            return self._codec.decoded(np.frombuffer(data, self._codec.dtype))
+        out = np.empty(len(rows), self._codec.dtype)
         order = np.argsort(rows)
         numbers, within = np.divmod(rows[order].astype(np.int64), self.shard_rows)
-        size, raw = self.dtype.itemsize, out.reshape(-1).view(np.uint8).data
         for number, start, end in equal_runs(numbers):
             with self.open_shard(number) as shard:
-                low, high = int(within[start]), int(within[end - 1]) + 1
-                if (high - low) * size <= (end - start) * files.BLOCK:  # cheaper in one read
-                    out[order[start:end]] = shard.read(low, high)[within[start:end] - low]
-                    continue
-                if end - start > FEW_ROWS and not shard.file.is_mostly_checked:
-                    out[order[start:end]] = shard.scattered(within[start:end])
-                    continue
-                offsets = (shard.offset + within[start:end] * size).tolist()
-                for at, offset in zip((order[start:end] * size).tolist(), offsets, strict=True):
-                    shard.file.check(offset, offset + size)
-                    if os.preadv(shard.descriptor, [raw[at : at + size]], offset) != size:
-                        raise StoreError(f"{shard.path} is damaged: it ends early")
-        return out
+                _gather_from(shard, within[start:end], out, order[start:end])
+        return self._codec.decoded(out)
+
+    def _stored_row(self, row: int) -> bytes:
+        """Bytes that have been checked before take only three system calls."""
+        number, within = divmod(row, self.shard_rows)
+        record, size = self.record["shards"][number], self._codec.dtype.itemsize
+        length = min(self.shard_rows, self.rows - number * self.shard_rows)
+        offset = record["bytes"] - (length - within) * size
+        checked = self._checked.get(record["file"])
+        if checked is not None and files.first_unchecked(checked, offset, offset + size) < 0:
+            data = files.read_at(f"{self._folder}/{record['file']}", offset, size)
+            if len(data) == size:
+                return data
+        with self.open_shard(number) as shard:  # which explains any failure
+            return shard.read(within, within + 1).tobytes()
 
     def mapped(self, number: int, *, private: bool = False) -> Floats:
         """A shard, memory-mapped until it is let go of. A `private` one may be written to."""
-        access = mmap.ACCESS_COPY if private else mmap.ACCESS_READ
         with self.open_shard(number) as shard:
-            mapped = mmap.mmap(shard.descriptor, 0, access=access)
-            with contextlib.suppress(OSError, AttributeError):  # on Linux, far fewer pages to map
-                mapped.madvise(mmap.MADV_HUGEPAGE)
+            mapped = _map(shard, mmap.ACCESS_COPY if private else mmap.ACCESS_READ)
             shard.file.check_mapped(mapped)
-        return np.frombuffer(mapped, self.dtype, len(shard), shard.offset)
+        return self._codec.decoded(np.frombuffer(mapped, shard.dtype, len(shard), shard.offset))
+
+
+def _map(shard: files.StoredArray, access: int) -> mmap.mmap:
+    mapped = mmap.mmap(shard.descriptor, 0, access=access)
+    with contextlib.suppress(OSError, AttributeError):  # on Linux, far fewer pages to map
+        mapped.madvise(mmap.MADV_HUGEPAGE)
+    return mapped
+
+
+def _gather_from(shard: files.StoredArray, rows: Array, out: Array, places: Array) -> None:
+    """Put a shard's rising rows at those places, in the way that suits how close they lie."""
+    size, low, high = shard.dtype.itemsize, int(rows[0]), int(rows[-1]) + 1
+    apart = (high - low) * size / len(rows)
+    is_known = len(rows) > FEW_ROWS and shard.file.is_mostly_checked
+    if is_known and len(rows) > 4 * FEW_ROWS and apart <= MAPPED_BYTES_PER_ROW:
+        shard.file.check(shard.offset + low * size, shard.offset + high * size)
+        mapped = _map(shard, mmap.ACCESS_READ)
+        if len(mapped) < shard.offset + high * size:
+            raise StoreError(f"{shard.path} is damaged: it ends early")
+        out[places] = np.frombuffer(mapped, shard.dtype, high, shard.offset)[rows]
+    elif apart <= files.BLOCK:
+        out[places] = shard.read(low, high)[rows - low]
+    elif len(rows) > FEW_ROWS and not is_known:
+        out[places] = shard.scattered(rows)
+    else:
+        raw, offsets = out.reshape(-1).view(np.uint8).data, shard.offset + rows * size
+        for at, offset in zip((places * size).tolist(), offsets.tolist(), strict=True):
+            shard.file.check(offset, offset + size)
+            if os.preadv(shard.descriptor, [raw[at : at + size]], offset) != size:
+                raise StoreError(f"{shard.path} is damaged: it ends early")
