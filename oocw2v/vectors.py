@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oocw2v.base.arrays import Floats, unit
+from oocw2v.base.budget import Budget
 from oocw2v.base.values import choice
 from oocw2v.errors import InputTypeError, SettingsError
 from oocw2v.formats import exporting, guarding
@@ -24,6 +25,8 @@ PathLike = str | os.PathLike[str]
 
 class Vectors:
     """Vectors on disk, by key or by row. An integer stands for the key that spells it."""
+
+    _memory: str | int | None = None  # the budget, as the user gave it
 
     @property
     def _searcher(self) -> Searcher:
@@ -142,12 +145,15 @@ class Vectors:
         keys: Iterable[Key] | os.PathLike[str] | None = None,
         dtype: str = "float32",
         escape: bool = False,
+        unit: bool = False,
+        table: str | None = None,
     ) -> list[str]:
         """Write the vectors, or those of `keys` in that order. Returns the missing keys.
 
-        `format` is txt, vec, bin, glove, npy, h5, safetensors or projector, and by default the
-        path's extension. `keys` is a list, or the `Path` of a file with one key to a line.
-        `escape` writes a character that the format cannot hold as %20 and so on.
+        `format` is txt, vec, bin, glove, npy, h5, safetensors, projector, parquet or fasttext, and
+        by default the path's extension. `keys` is a list, or the `Path` of a file with one key to
+        a line. `escape` writes a character that the format cannot hold as %20 and so on. `unit`
+        scales each vector to length 1. `table="output"` writes the vectors of keys as contexts.
         """
         model = self._open
         missing: list[str] = []
@@ -163,7 +169,10 @@ class Vectors:
         if limit is not None:
             limit = checked("limit", limit)
         dtype = getattr(dtype, "__name__", str(dtype))  # np.float16 will do too
-        exporting.export(model, target, format, rows, limit, dtype, escape)
+        if table is not None:
+            table = choice("input", "output").parse(table, "--table")
+        request = exporting.Request(format, limit, dtype, escape, table, is_unit=bool(unit))
+        exporting.export(model, target, rows, request, Budget(self._memory))
         return missing
 
 

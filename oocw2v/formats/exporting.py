@@ -1,14 +1,17 @@
 """Choose the rows and the format of an export."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from oocw2v.base.budget import Budget
 from oocw2v.errors import SettingsError, keep_verbatim
-from oocw2v.formats import guarding, tensors, word2vec
-from oocw2v.formats.selection import Selection
+from oocw2v.formats import guarding, parquet, tensors, word2vec
+from oocw2v.formats.fasttext.writing import write_fasttext
+from oocw2v.formats.selection import Selection, source_of
 from oocw2v.store.snapshot import Snapshot
 
 WRITERS: dict[str, Callable[[Path, Selection, bool], None]] = {
@@ -20,30 +23,45 @@ WRITERS: dict[str, Callable[[Path, Selection, bool], None]] = {
     "h5": tensors.write_hdf5,
     "safetensors": tensors.write_safetensors,
     "projector": tensors.write_projector,
+    "parquet": parquet.write,
 }
+FORMATS = WRITERS | {"fasttext": write_fasttext}  # which is of a whole model, not only of vectors
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `Vectors.export` that say how to write the rows."""
+
+    format: str | None
+    limit: int | None
+    dtype: str
+    escape: bool
+    table: str | None
+    is_unit: bool
 
 
 def export(
-    model: Snapshot,
-    path: Path,
-    format: str | None,
-    rows: Iterable[int] | None,
-    limit: int | None,
-    dtype: str,
-    escape: bool,
+    model: Snapshot, path: Path, rows: Iterable[int] | None, request: Request, budget: Budget
 ) -> None:
     """Write the first `limit` of the `rows`, or of all the rows."""
     keep_verbatim(path)
-    name = _format_of(path, format)
+    name, dtype, limit = _format_of(path, request.format), request.dtype, request.limit
     if dtype not in ("float32", "float16"):
-        raise SettingsError(f"--dtype takes float32 or float16, not {dtype!r}")
+        other_way = "; `oocw2v extract` makes a model in int8" if dtype == "int8" else ""
+        raise SettingsError(f"--dtype takes float32 or float16, not {dtype!r}{other_way}")
+    if name == "fasttext" and (dtype != "float32" or request.table or request.is_unit):
+        raise SettingsError(
+            "a fastText file holds the whole model as it is; leave out --dtype, --table and --unit"
+        )
+    source = source_of(model, request.table)
     guarding.refuse_precious(model, path)
     for companion in tensors.companions(name, path):
         guarding.refuse_precious(model, companion, companion=True)
     chosen = None if rows is None else np.fromiter(rows, np.int32)[:limit]
     count = min(len(model.vectors), limit or 2**63) if chosen is None else len(chosen)
-    guarding.refuse_fuller_source(model, path, count)
-    WRITERS[name](path, Selection(model, count, chosen, dtype), escape)
+    guarding.refuse_fuller_source(model, path, count, name)
+    selection = Selection(model, source, count, chosen, dtype, request.is_unit, budget)
+    FORMATS[name](path, selection, request.escape)
 
 
 def _format_of(path: Path, format: str | None) -> str:
@@ -53,7 +71,7 @@ def _format_of(path: Path, format: str | None) -> str:
         )
     implied = "txt" if str(path) == "-" else path.suffix
     name = (format or implied).lower().removeprefix(".")
-    if name not in WRITERS:
+    if name not in FORMATS:
         problem = f"there is no format {format!r}" if format else f"{path} does not show a format"
-        raise SettingsError(f"{problem}; --format takes {', '.join(WRITERS)}")
+        raise SettingsError(f"{problem}; --format takes {', '.join(FORMATS)}")
     return name

@@ -11,6 +11,8 @@ from typing import Any
 from oocw2v.base.disk import batches, chained, writing
 from oocw2v.corpus import ledger
 from oocw2v.errors import Error, SettingsError, keep_verbatim
+from oocw2v.formats import parquet
+from oocw2v.formats.fasttext import layout
 from oocw2v.options import CUSTOM, Reading, Settings, options_in
 from oocw2v.sources import containers, sniffing
 from oocw2v.sources.corpus import Corpus
@@ -36,7 +38,7 @@ def refuse_precious(model: Snapshot, path: Path, *, companion: bool = False) -> 
     if not head:
         return
     # A name may mean a folder, into which we have exported since. And an export may be huge.
-    exported = _is_like_an_export(head)
+    exported = _is_like_an_export(head) or _parquet_rows(path, head) is not None
     named = not (exported or companion) and _is_named(_data(model), model, path)
     if named or _was_read(model, path, by_content=not exported):
         raise SettingsError(
@@ -45,16 +47,21 @@ def refuse_precious(model: Snapshot, path: Path, *, companion: bool = False) -> 
         )
 
 
-def refuse_fuller_source(model: Snapshot, path: Path, rows: int) -> None:
-    """The file that was imported may be brought up to date, but not cut down to fewer rows."""
-    if model.imported and _is_named([model.generation["history"][0]["data"]], model, path):
-        head = _head(path)
-        header = _HEADER.match(head)
-        if head and rows < (int(header[1]) if header else _lines_in(path, head)):
-            raise SettingsError(
-                f"{model.store.path} was imported from {path}, which has more vectors than this "
-                "export; name another file to write"
-            )
+def refuse_fuller_source(model: Snapshot, path: Path, rows: int, format: str) -> None:
+    """The file that was imported may be brought up to date, but not cut down."""
+    if not model.imported or not _is_named([model.generation["history"][0]["data"]], model, path):
+        return
+    head = _head(path)
+    if head.startswith(layout.MAGIC) and format != "fasttext":
+        raise SettingsError(
+            f"{model.store.path} was imported from {path}, a fastText model, which this export "
+            "would not be; pass --format fasttext, or name another file to write"
+        )
+    if head and rows < _rows_in(path, head):
+        raise SettingsError(
+            f"{model.store.path} was imported from {path}, which has more vectors than this "
+            "export; name another file to write"
+        )
 
 
 def _head(path: Path) -> bytes:
@@ -66,9 +73,19 @@ def _head(path: Path) -> bytes:
     return b""
 
 
-def _lines_in(path: Path, head: bytes) -> int:
-    if _OUR_MAGIC.match(head):
-        return 0
+def _parquet_rows(path: Path, head: bytes) -> int | None:
+    return parquet.exported_rows(path) if head.startswith(b"PAR1") else None
+
+
+def _rows_in(path: Path, head: bytes) -> int:
+    """0 where that is not known."""
+    header, fasttext = _HEADER.match(head), layout.header_in(head)
+    if header:
+        return int(header[1])
+    if fasttext:
+        return fasttext.words
+    if _OUR_MAGIC.match(head) or head.startswith(b"PAR1"):
+        return _parquet_rows(path, head) or 0
     with path.open("rb") as file:
         return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
 
@@ -94,7 +111,7 @@ def is_same(one: Path, other: Path) -> bool:
 
 
 def _is_like_an_export(head: bytes) -> bool:
-    if _OUR_MAGIC.match(head):
+    if _OUR_MAGIC.match(head) or head.startswith(layout.MAGIC):
         return True
     header = _HEADER.match(head)
     body = head[header.end() :] if header else head

@@ -5,30 +5,28 @@ import copy
 import os
 import shutil
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from oocw2v.base.arrays import Array, spans
-from oocw2v.base.disk import Computed, DiskArray, batches
-from oocw2v.base.workspace import Workspace
-from oocw2v.corpus import chunks
-from oocw2v.corpus.admission import ROWS_AT_ONCE
-from oocw2v.corpus.merging import Merger
+from oocw2v.base.budget import Budget
+from oocw2v.base.disk import DiskArray, take
 from oocw2v.errors import Error, SettingsError
 from oocw2v.formats import reading
+from oocw2v.formats.fasttext.importing import FastTextImport
+from oocw2v.formats.fasttext.reading import FastTextFile
+from oocw2v.formats.numbering import Contents, Keys
 from oocw2v.formats.reading import VectorFile
 from oocw2v.formats.rows import Row
 from oocw2v.options import Resources, Settings, checked
-from oocw2v.sources.documents import Piece
 from oocw2v.store.commit import commit
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal, Unsaved
-from oocw2v.store.keys import END, key_bounds, pick_keys
-from oocw2v.store.records import Checkpoint, FileRecord, TableRecord
-from oocw2v.store.segment import Index, save_vocabulary
+from oocw2v.store.keys import END
+from oocw2v.store.records import Checkpoint
 from oocw2v.store.tables import Table, empty_table
 
+ROWS_AT_ONCE = 1 << 17
 BATCH_BYTES = 8 << 20
 BYTES_PER_ROW = 1000  # of Python objects
 BYTES_PER_KEY_BYTE = 4  # so at most 2 MiB of keys, as in training; many small chunks merge slowly
@@ -61,10 +59,21 @@ def import_vectors(
         try:
             journal = Unsaved(staging, Checkpoint("", "import", {}), Resources.chosen({}), control)
             with contextlib.closing(journal.work):
-                run, table, vocabulary = _Import(journal, file).run(limit, tokenizer)
+                if isinstance(file, FastTextFile):
+                    made = FastTextImport(journal, file, Budget(memory).total).run(limit, tokenizer)
+                else:
+                    made = _import_rows(journal, file, limit, tokenizer)
             source.close()  # which checks that an archive is whole, and holds no other file
+            run = {
+                "kind": "import",
+                "settings": made.settings.stored(),
+                "data": file.name,
+                "seconds": journal.seconds(),
+                "tokens": made.tokens,
+                "words": made.words,
+            }
             commit(
-                store, None, run, tables={"input": table}, vectors="input", vocabulary=vocabulary
+                store, None, run, tables=made.tables, vectors="input", vocabulary=made.vocabulary
             )
         finally:
             shutil.rmtree(staging.work, ignore_errors=True)
@@ -87,89 +96,33 @@ def _batched(rows: Iterator[Row]) -> Iterator[list[Row]]:
         yield batch
 
 
-class _Import:
-    def __init__(self, journal: Journal, file: VectorFile) -> None:
-        self._journal, self._file, self._work = journal, file, journal.work
-        self._chunks = chunks.Chunks(journal.work, [])
-        self._vectors = journal.work.array("vectors", ("<f4", (file.dim,)))
+def _import_rows(
+    journal: Journal, file: VectorFile, limit: int | None, tokenizer: str | None
+) -> Contents:
+    keys, vectors = Keys(journal), journal.work.array("vectors", ("<f4", (file.dim,)))
+    total = limit or file.promised
+    for batch in _batched(file.rows(limit)):
+        keys.add([row.key for row in batch])
+        vectors.append(np.array([row.vector for row in batch]))
+        journal.progress.update("reading", min(1, len(vectors) / total) if total else None)
+    mentions, table = keys.first_mentions(), Table(journal.store, empty_table(file.dim))
 
-    def run(
-        self, limit: int | None, tokenizer: str | None
-    ) -> tuple[dict[str, Any], TableRecord, FileRecord]:
-        """Gives the history's entry, the vectors and the vocabulary."""
-        journal, work = self._journal, self._work
-        self._read(limit)
-        merger = Merger(journal, self._chunks.dictionaries(), None)
-        words = len(merger.index.counts)
-        numbers = Computed(np.dtype("<i4"), words, lambda *span: np.arange(*span, dtype=np.int32))
-        places = work.array("places", "<i4")
-        merger.carry_back(numbers, places)
-        keys, order = work.array("keys", "u1"), work.array("order", "<i4")
-        vectors = self._first_mentions(words, places, keys, order)
-        table = Table(journal.store, empty_table(self._file.dim)).save_rows("input", words, vectors)
-        if repeats := len(self._vectors) - words:
-            journal.progress.warn(f"{repeats:,} repeated keys; each keeps its first vector")
-        zeros = Computed(np.dtype("<i8"), words, lambda start, end: np.zeros(end - start, "<i8"))
-        counts = work.array("counts", "<i8")
-        counts.extend(zeros)
-        index = Index(merger.index.keys, counts, _inverse(order, work))
-        settings = Settings(
-            dim=self._file.dim, tokenizer=tokenizer or self._tokenizer(keys)
-        ).stored()
-        entry: dict[str, Any] = {
-            "kind": "import",
-            "settings": settings,
-            "data": self._file.name,
-            "seconds": journal.seconds(),
-            "tokens": 0,
-            "words": words,
-        }
-        return entry, table, save_vocabulary(journal.store, work, keys, counts, index)
+    def first_vectors() -> Iterator[Array]:
+        for start, end in spans(len(mentions), min(table.batch, ROWS_AT_ONCE)):
+            journal.progress.update("saving", end / len(mentions))
+            yield take(vectors, mentions.read(start, end))
 
-    def _read(self, limit: int | None) -> None:
-        total = limit or self._file.promised
-        for batch in _batched(self._file.rows(limit)):
-            keys = b"".join(row.key + END for row in batch)
-            self._chunks.append(chunks.count([Piece(keys, tokenized=True)], "whitespace"))
-            self._vectors.append(np.array([row.vector for row in batch]))
-            share = min(1, len(self._vectors) / total) if total else None
-            self._journal.progress.update("reading", share)
-
-    def _first_mentions(
-        self, words: int, places: DiskArray, keys: DiskArray, order: DiskArray
-    ) -> Iterator[Array]:
-        """Each key's first vector. Fills `keys`, and `order` with their places in the index."""
-        seen = np.zeros(words // 8 + 1, np.uint8)
-        for record in self._chunks.records():
-            ids = self._chunks.ids.read(*record["ids"])
-            place = places.read(*record["counts"])[ids]
-            first = np.sort(np.unique(ids, return_index=True)[1])
-            first = first[seen[place[first] >> 3] >> (place[first] & 7) & 1 == 0]
-            np.bitwise_or.at(seen, place[first] >> 3, (1 << (place[first] & 7)).astype(np.uint8))
-            own = self._chunks.keys.read(*record["keys"]).tobytes()
-            keys.append(pick_keys(own, key_bounds(own), ids[first]))
-            order.append(place[first])
-            self._journal.progress.update("saving", len(order) / words)
-            yield self._vectors.read(*record["ids"])[first]
-
-    @staticmethod
-    def _tokenizer(keys: DiskArray) -> str:
-        """The tokeniser that would write such keys, for look-ups and for later updates."""
-        sample = keys.read_bytes(0, min(len(keys), 1 << 18)).split(END)[:-1]
-        words = [key.decode() for key in sample]
-        odd = sum(
-            word != word.lower() or not word.replace("'", "").replace("_", "").isalnum()
-            for word in words
-        )
-        return "whitespace" if odd > 0.1 * len(words) else "words"
+    tables = {"input": table.save_rows("input", len(mentions), first_vectors())}
+    settings = Settings(dim=file.dim, tokenizer=tokenizer or _tokenizer(keys.by_row))
+    return Contents(settings, tables, keys.saved(), len(mentions), tokens=0)
 
 
-def _inverse(order: DiskArray, work: Workspace) -> DiskArray:
-    inverse = work.array("inverse", "<i4")
-    for low, high in spans(len(order), ROWS_AT_ONCE):
-        rows = np.empty(high - low, np.int32)
-        for first, places in batches(order):
-            inside = np.flatnonzero((low <= places) & (places < high))
-            rows[places[inside] - low] = first + inside
-        inverse.append(rows)
-    return inverse
+def _tokenizer(keys: DiskArray) -> str:
+    """The tokeniser that would write such keys, for look-ups and for later updates."""
+    sample = keys.read_bytes(0, min(len(keys), 1 << 18)).split(END)[:-1]
+    words = [key.decode() for key in sample]
+    odd = sum(
+        word != word.lower() or not word.replace("'", "").replace("_", "").isalnum()
+        for word in words
+    )
+    return "whitespace" if odd > 0.1 * len(words) else "words"

@@ -9,20 +9,24 @@ from pathlib import Path
 import numpy as np
 
 from oocw2v.errors import InputError, NotFoundError, SettingsError
-from oocw2v.formats import arrays, text
+from oocw2v.formats import arrays, parquet, text
 from oocw2v.formats.binary import Binary
+from oocw2v.formats.exporting import FORMATS
+from oocw2v.formats.fasttext.reading import FastTextFile, is_fasttext
 from oocw2v.formats.output import keys_beside
-from oocw2v.formats.rows import Reader, Row, checked_dim
+from oocw2v.formats.rows import KeyChecks, Reader, Row, checked_dim
 from oocw2v.sources import containers, remote, sniffing
 from oocw2v.sources.containers import Member
 from oocw2v.sources.opening import open_unpacked
-from oocw2v.sources.rules import LONGEST_TOKEN
 from oocw2v.store import hdf5
 from oocw2v.store.tables import LARGEST_VALUE
 
-FORMATS = ("txt", "vec", "bin", "glove", "npy", "h5", "safetensors", "projector")
-WARNINGS = 5  # of each kind
-_MAGIC = {"npy": rb"\x93NUMPY", "h5": rb"\x89HDF", "safetensors": rb"(?s:.{4})\0{4}\{"}
+_MAGIC = {
+    "npy": rb"\x93NUMPY",
+    "h5": rb"\x89HDF",
+    "safetensors": rb"(?s:.{4})\0{4}\{",
+    "parquet": rb"PAR1[\x15\x19]",
+}
 
 
 class VectorFile:
@@ -30,18 +34,19 @@ class VectorFile:
 
     def __init__(self, name: str, reader: Reader, warn: Callable[[str], None]) -> None:
         self.name, self.dim, self.promised = name, reader.dim, reader.promised
-        self._reader, self._warn = reader, warn
-        self._warned: dict[str, int] = {}
+        self._reader, self._checks = reader, KeyChecks(name, warn)
 
     def rows(self, limit: int | None) -> Iterator[Row]:
         """The first `limit` of them."""
         kept = seen = 0
         for row in self._reader.rows():
             seen += 1
-            if not row.key:
-                self._warn_of(row, "the key is empty, so the row is skipped")
+            key = self._checks.kept(row.where, row.key)
+            if not key:
                 continue
-            yield self._checked(row)
+            if not (np.abs(row.vector) < LARGEST_VALUE).all():
+                raise InputError(f"{self.name}, {row.where}: a value is NaN, infinite or over 1e15")
+            yield row if key == row.key else row._replace(key=key)
             kept += 1
             if kept == limit:
                 return
@@ -53,29 +58,11 @@ class VectorFile:
         if not kept:
             raise InputError(f"{self.name} holds 0 vectors that have a key")
 
-    def _checked(self, row: Row) -> Row:
-        if not (np.abs(row.vector) < LARGEST_VALUE).all():
-            raise InputError(f"{self.name}, {row.where}: a value is NaN, infinite or over 1e15")
-        # word2vec.c cuts long keys inside a character. Escapes keep such keys apart.
-        key = row.key if row.key.isascii() else row.key.decode(errors="backslashreplace").encode()
-        if len(key) > LONGEST_TOKEN:
-            raise InputError(f"{self.name}, {row.where}: the key is over {LONGEST_TOKEN:,} bytes")
-        if key == row.key:
-            return row
-        self._warn_of(row, "the key is not UTF-8", f"; kept as '{key.decode()}'")
-        return row._replace(key=key)
-
-    def _warn_of(self, row: Row, problem: str, detail: str = "") -> None:
-        count = self._warned[problem] = self._warned.get(problem, 0) + 1
-        if count <= WARNINGS:
-            more = " (any more are treated likewise)" if count == WARNINGS else ""
-            self._warn(f"{self.name}, {row.where}: {problem}{detail}{more}")
-
 
 @contextlib.contextmanager
 def opened(
     path: str, format: str | None, memory: int | None, warn: Callable[[str], None]
-) -> Iterator[VectorFile]:
+) -> Iterator[VectorFile | FastTextFile]:
     """`path` may be a URL, or - for standard input. `memory` is the budget for unpacking."""
     if format not in (None, *FORMATS):
         raise SettingsError(f"--format takes {', '.join(FORMATS)}, not {format!r}")
@@ -91,14 +78,19 @@ def opened(
             reader = arrays.from_projector(member, keys)
         else:
             member = member_at(path)
+            if is_fasttext(member.head):
+                yield FastTextFile(member, warn)
+                return
             kind = next((name for name in _MAGIC if re.match(_MAGIC[name], member.head)), None)
-            if format in _MAGIC and kind != format:
+            if format in (*_MAGIC, "fasttext") and kind != format:
                 raise InputError(f"{member.name} is not in the format {format}; leave out --format")
             if kind == "h5":
                 file = stack.enter_context(containers.seekable(member))
                 found = stack.enter_context(hdf5.exported(member.name, file))
                 dim = checked_dim(member.name, found.dim)
                 reader = arrays.Paired(member.name, dim, found.rows, found.keys, found.blocks)
+            elif kind == "parquet":
+                reader = parquet.Reader(member, stack.enter_context(containers.seekable(member)))
             elif kind:
                 read = arrays.from_npy if kind == "npy" else arrays.from_safetensors
                 reader = read(member, arrays.keys_in(_list_of_keys(path, member, member_at)))
@@ -134,8 +126,8 @@ def _with_keys_inside(member: Member, format: str | None, warn: Callable[[str], 
         kind = "an HTML page" if sniffing.is_html(head) else sniffing.known_kind(head)
         if kind:
             raise InputError(
-                f"{name} is {kind}; import reads word2vec text or binary, GloVe text, .vec, CSV, "
-                "and whatever export writes"
+                f"{name} is {kind}; import reads word2vec text or binary, GloVe text, fastText, "
+                "CSV, and whatever export writes"
             )
     encoding = None if header else sniffing.marked_encoding(head) or sniffing.wide_encoding(head)
     reader = text.reader(name, text.lines_in(name, member.file, encoding), format)

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from oocw2v.base.arrays import Array
 from oocw2v.base.disk import batches, writing
 from oocw2v.errors import SettingsError
+from oocw2v.formats import decimals
 from oocw2v.formats.output import created, drafting, keys_beside
 from oocw2v.formats.selection import Selection
-from oocw2v.formats.word2vec import decimals, opening_mark, spelt
+from oocw2v.formats.word2vec import opening_mark, spelt
 from oocw2v.store import hdf5
 from oocw2v.store.files import npy_header
 
@@ -37,13 +39,13 @@ def _write_keys(file: IO[bytes], selection: Selection, escape: bool) -> None:
         file.write("".join(f"{key}\n" for key in spelt(keys, LINE_BREAKS, escape)).encode())
 
 
-def _needs_a_name(path: Path) -> None:
+def needs_a_name(path: Path) -> None:
     if str(path) == "-":
         raise SettingsError("this format cannot go to standard output; name a file")
 
 
 def _write_array(path: Path, header: bytes, selection: Selection, escape: bool) -> None:
-    _needs_a_name(path)
+    needs_a_name(path)
     with created(keys_beside(path)) as keys, created(path) as file:
         _write_keys(keys, selection, escape)
         keys.flush()  # a full disk must show before either file takes its place
@@ -68,7 +70,7 @@ def write_safetensors(path: Path, selection: Selection, escape: bool) -> None:
 
 
 def write_hdf5(path: Path, selection: Selection, escape: bool) -> None:
-    _needs_a_name(path)
+    needs_a_name(path)
     keys: Iterator[list[str]] = (spelt(keys, "\0", escape) for keys in selection.key_batches())
     with drafting(path) as draft:
         hdf5.write(draft, {"vectors": selection.vectors})
@@ -76,7 +78,7 @@ def write_hdf5(path: Path, selection: Selection, escape: bool) -> None:
 
 
 def write_projector(folder: Path, selection: Selection, escape: bool) -> None:
-    _needs_a_name(folder)
+    needs_a_name(folder)
     with writing(folder):
         folder.mkdir(exist_ok=True)
     with contextlib.ExitStack() as stack:
@@ -86,5 +88,8 @@ def write_projector(folder: Path, selection: Selection, escape: bool) -> None:
         config.write(PROJECTOR_CONFIG)
         _write_keys(keys, selection, escape)
         keys.flush()
-        for _, vectors in selection.batches():
-            values.write("".join(f"{row}\n" for row in decimals(vectors, "\t")).encode())
+        values.writelines(selection.converted(_with_tabs))
+
+
+def _with_tabs(_number: int, _keys: list[str], vectors: Array) -> bytes:
+    return b"".join([line[1:] + b"\n" for line in decimals.lines(vectors)]).replace(b" ", b"\t")

@@ -2,12 +2,12 @@
 
 import codecs
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
 from oocw2v.base.arrays import Array
 from oocw2v.errors import InputError
+from oocw2v.formats import decimals
 from oocw2v.formats.output import created
 from oocw2v.formats.selection import Selection
 from oocw2v.sources.rules import LONGEST_TOKEN
@@ -36,12 +36,6 @@ def spelt(keys: list[str], forbidden: str, escape: bool) -> list[str]:
     return keys
 
 
-def decimals(vectors: Array, separator: str) -> Iterator[str]:
-    """Enough digits to give back the same bits."""
-    template = separator.join(["%.9g" if vectors.itemsize == 4 else "%.5g"] * vectors.shape[1])
-    return (template % tuple(row.tolist()) for row in vectors)
-
-
 def opening_mark(selection: Selection) -> bytes:
     """A reader drops a file's byte order mark, so a first key that begins with one needs two."""
     first_keys = next(selection.key_batches(), [""])
@@ -49,17 +43,19 @@ def opening_mark(selection: Selection) -> bytes:
 
 
 def write_text(path: Path, selection: Selection, escape: bool, *, header: bool = True) -> None:
+    def text_of(number: int, keys: list[str], vectors: Array) -> bytes:
+        lines = decimals.lines(vectors)
+        if not header and not number and re.fullmatch(rb"[\d ]+", lines[0]):
+            lines[0] += b".0"  # whole numbers on the first line could pass for a header
+        rows = zip(spelt(keys, SPACES, escape), lines, strict=True)
+        return b"".join([b"%s%s\n" % (key.encode(), line) for key, line in rows])
+
     with created(path) as file:
         if header:
             file.write(f"{selection.count} {selection.dim}\n".encode())
         else:
             file.write(opening_mark(selection))
-        for number, (keys, vectors) in enumerate(selection.batches()):
-            lines = list(decimals(vectors, " "))
-            if not header and not number and re.fullmatch(r"[\d ]+", lines[0]):
-                lines[0] += ".0"  # whole numbers on the first line could pass for a header
-            rows = zip(spelt(keys, SPACES, escape), lines, strict=True)
-            file.write("".join(f"{key} {values}\n" for key, values in rows).encode())
+        file.writelines(selection.converted(text_of))
 
 
 def write_binary(path: Path, selection: Selection, escape: bool) -> None:
