@@ -3,6 +3,7 @@
 import itertools
 import math
 import threading
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class Holder:
     def __init__(self, model: Snapshot, spare_bytes: int) -> None:
         self.model, self._spare_bytes = model, spare_bytes
         self.whole: Whole | None = None
+        self.ngrams = lookup.ngrams_of(model)
         self._calls = itertools.count(1)
         self._due = 0.0  # the call at which to think of holding the table
         self._reading = threading.Lock()
@@ -74,12 +76,36 @@ class Holder:
     def row_of(self, given: Any) -> int:
         """As `find`, but a missing key is an error that says why it is missing."""
         row = self.find(given)
-        return row if row >= 0 else lookup.row_of(self.model, given)
+        if row < 0:
+            raise lookup.missing_key(self.model, given)
+        return row
+
+    def has_vector(self, given: Any) -> bool:
+        """With n-grams, any string has."""
+        return self.find(given) >= 0 or self.ngrams is not None
 
     def vector(self, given: Any) -> Floats:
         """A key's vector, which the caller must not change."""
-        row = self.row_of(given)
-        return self.whole.vectors[row] if self.whole else self.model.vectors.row(row)
+        row = self.find(given)
+        if row >= 0:
+            return self.whole.vectors[row] if self.whole else self.model.vectors.row(row)
+        if self.ngrams is None:
+            raise lookup.missing_key(self.model, given)
+        return self.ngrams.vector(lookup.respelt(self.model, lookup.as_key(given)))
+
+    def vectors(self, keys: Sequence[Any], *, required: bool) -> tuple[Floats, Array]:
+        """A copy of the keys' vectors, and which are in the vocabulary.
+
+        One that has none is an error if it is `required`, and otherwise zero.
+        """
+        rows = np.fromiter(map(self.find, keys), np.int64, len(keys))
+        found = rows >= 0
+        vectors = self.gather(np.maximum(rows, 0))
+        vectors[~found] = 0
+        if required or self.ngrams is not None:
+            for place in np.flatnonzero(~found).tolist():
+                vectors[place] = self.vector(keys[place])
+        return vectors, found
 
     def gather(self, rows: Array) -> Floats:
         """A copy of these rows."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from oocw2v.errors import InputTypeError, MissingKeyError
 from oocw2v.sources.rules import spell
+from oocw2v.store.compact import compact_dtype
+from oocw2v.store.ngrams import NGRAMS, NgramRows
 from oocw2v.store.snapshot import Snapshot
 
 Key = str | int | np.integer[Any]
@@ -42,14 +44,24 @@ def find(model: Snapshot, given: Any) -> int:
 
 def row_of(model: Snapshot, given: Any) -> int:
     """As `find`, but a missing key is an error that says why it is missing."""
-    key = as_key(given)
-    row = find(model, key)
+    row = find(model, given)
     if row < 0:
-        why = _why_missing(model, key)
-        if not isinstance(given, str):
-            why = f"an integer is a key here, and row numbers go to model.rows([...]); {why}"
-        raise MissingKeyError(f"{key!r} is not in {model.store.path}: {why}")
+        raise missing_key(model, given)
     return row
+
+
+def ngrams_of(model: Snapshot) -> NgramRows | None:
+    """What gives a vector to a word outside the vocabulary, if anything does."""
+    is_of_words = model.served == model.generation["vectors"]
+    return NgramRows(model) if is_of_words and NGRAMS in model.generation["tables"] else None
+
+
+def missing_key(model: Snapshot, given: Any) -> MissingKeyError:
+    key = as_key(given)
+    why = _why_missing(model, key)
+    if not isinstance(given, str):
+        why = f"an integer is a key here, and row numbers go to model.rows([...]); {why}"
+    return MissingKeyError(f"{key!r} is not in {model.store.path}: {why}")
 
 
 def _why_missing(model: Snapshot, key: str) -> str:
@@ -57,7 +69,9 @@ def _why_missing(model: Snapshot, key: str) -> str:
     spelt = respelt(model, key)
     seen = vocabulary.count(key) or vocabulary.count(spelt)
     reason = f"seen {seen:,} time{'s' * (seen != 1)}" if seen else "never seen"
-    if seen and seen < settings["min_count"]:
+    if not seen and compact_dtype(model.generation):
+        reason += ", or left out when the model was extracted"
+    elif seen and seen < settings["min_count"]:
         reason += f"; min_count is {settings['min_count']}"
     elif seen:
         reason += f"; max_vocab is {settings['max_vocab']}"
