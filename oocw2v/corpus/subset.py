@@ -73,8 +73,10 @@ class _ByKey:
     entries: int = 0
 
 
-def subset_of(journal: Journal, vocabulary: Vocabulary, choice: Choice, min_count: int) -> Subset:
-    """`min_count` is that of the model's last run."""
+def subset_of(
+    journal: Journal, vocabulary: Vocabulary, choice: Choice, min_count: int | None
+) -> Subset:
+    """`min_count` is that of the model's last run. With None, no key without a row is kept."""
     work = journal.work
     keys, counts = work.array("subset-keys", "u1"), work.array("subset-counts", "<i8")
     share_kept = _copy_by_row(journal, vocabulary, choice.rows, keys, counts)
@@ -109,7 +111,9 @@ def _copy_by_row(
     return cursor.kept / cursor.seen if cursor.seen else 1.0
 
 
-def _copy_index(journal: Journal, vocabulary: Vocabulary, choice: Choice, min_count: int) -> Index:
+def _copy_index(
+    journal: Journal, vocabulary: Vocabulary, choice: Choice, min_count: int | None
+) -> Index:
     work, cursor = journal.work, journal.cursor("by-key", _ByKey)
     all_keys, all_counts, all_rows = _whole_index(journal, vocabulary, choice)
     out = Index(
@@ -122,7 +126,9 @@ def _copy_index(journal: Journal, vocabulary: Vocabulary, choice: Choice, min_co
         end = cursor.entries + len(bounds) - 1
         counts, rows = all_counts.read(cursor.entries, end), all_rows.read(cursor.entries, end)
         waiting = rows == NO_ROW
-        if len(choice.rows) < len(vocabulary):
+        if min_count is None:
+            waiting[:] = False
+        elif len(choice.rows) < len(vocabulary):
             # Only --max-vocab kept the others out. With rows to spare, an update would have to
             # admit them, though it had no text to learn them from.
             waiting &= counts < min_count

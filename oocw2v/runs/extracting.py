@@ -18,6 +18,7 @@ from oocw2v.corpus import ledger
 from oocw2v.corpus.subset import Choice, Subset, subset_of
 from oocw2v.errors import Error, InputError, SettingsError, Stopped, StoreError
 from oocw2v.options import Resources
+from oocw2v.runs import serving
 from oocw2v.runs.orders import order_of
 from oocw2v.store import copying, layers, phrases, sorting
 from oocw2v.store.commit import commit
@@ -41,6 +42,7 @@ class _Request:
     generation: str
     choice: str  # its digest
     missing: int
+    dtype: str | None = None  # of a model that only serves
 
 
 @dataclass
@@ -49,13 +51,16 @@ class Extractor:
     resources: Resources
     control: Control
 
-    def extract(self, source: Snapshot, choose: Chooser, *, overwrite: bool) -> None:
+    def extract(
+        self, source: Snapshot, choose: Chooser, *, overwrite: bool, dtype: Any = None
+    ) -> None:
         """Begin, or carry on if the unfinished run is of the same vectors and keys."""
         store = self.store
+        dtype = serving.chosen_dtype(source, dtype)
         _refuse_place(source.store, store)
         self._replaceable(overwrite=overwrite)  # before reading a long list of keys
         choice = choose(self.control.progress)
-        request = _Request(source.name, choice.digest(), choice.missing)
+        request = _Request(source.name, choice.digest(), choice.missing, dtype)
         with store.writer(create=True):
             state = self._replaceable(overwrite=overwrite)
             if state and self._is_for(state, request):
@@ -113,7 +118,7 @@ class Extractor:
             with contextlib.closing(journal.work):
                 if not journal.has_result("choice"):
                     assert choice
-                    _check_room(store, source, len(choice.rows))
+                    _check_room(store, source, len(choice.rows), state.results["request"]["dtype"])
                     store.write_checkpoint(state)
                     choice.save(journal.work)
                     state.results["choice"] = None
@@ -145,12 +150,14 @@ def _refuse_place(source: Store, new: Store) -> None:
         )
 
 
-def _check_room(store: Store, source: Snapshot, words: int) -> None:
+def _check_room(store: Store, source: Snapshot, words: int, dtype: str | None) -> None:
     """Refuse at once what certainly cannot be saved."""
-    needed = sum(
-        copying.least_bytes(table) if "keys" in table else 4 * words * table["width"]
-        for table in source.generation["tables"].values()
+    tables = (source.generation["tables"][name] for name in serving.tables_kept(source, dtype))
+    floats = sum(
+        copying.least_floats(table) if "keys" in table else words * table["width"]
+        for table in tables
     )
+    needed = floats * np.dtype(dtype or "float32").itemsize
     free = free_bytes(store.data)
     if needed > free:
         raise StoreError(
@@ -162,18 +169,19 @@ def _check_room(store: Store, source: Snapshot, words: int) -> None:
 class _Extraction:
     def __init__(self, journal: Journal, source: Snapshot, choice: Choice) -> None:
         self._journal, self._source, self._choice = journal, source, choice
+        self._request = journal.result("request", _Request)
 
     def go(self) -> None:
         journal, source = self._journal, self._source
         generation = source.generation
         settings = generation["history"][-1]["settings"]  # what the next update compares with
+        dtype = self._request.dtype
+        min_count = None if dtype else settings["min_count"]
         subset = journal.stage(
-            "subset",
-            Subset,
-            lambda: subset_of(journal, source.vocabulary, self._choice, settings["min_count"]),
+            "subset", Subset, lambda: subset_of(journal, source.vocabulary, self._choice, min_count)
         )
-        tables = {name: self._table(name) for name in generation["tables"]}
-        arrays = {name: self._array(name) for name in generation["arrays"]}
+        tables = {name: self._table(name) for name in serving.tables_kept(source, dtype)}
+        arrays = {name: self._array(name) for name in serving.arrays_kept(source, dtype)}
         run: dict[str, Any] = {
             "kind": EXTRACT,
             "settings": settings,
@@ -182,9 +190,11 @@ class _Extraction:
             "tokens": 0,
             "words": len(self._choice.rows),
             "distinct": subset.distinct,
-            "missing": journal.result("request", _Request).missing,
+            "missing": self._request.missing,
             "share_kept": subset.share_kept,
         }
+        if dtype:
+            run["dtype"] = dtype
         if source.imported:
             run["imported_rows"] = int(self._choice.rows.ranks(np.array([source.imported_rows]))[0])
         journal.work.close()
@@ -202,15 +212,17 @@ class _Extraction:
         journal.progress.say(
             f"{journal.store.path}: {run['words']:,} of the {generation['words']:,} words of "
             f"{source.store.path}, dim {source.settings.dim}"
+            + (f", in {dtype} for serving" if dtype else "")
         )
 
     def _table(self, name: str) -> TableRecord:
         """N-grams and documents are no words, so all of them are kept."""
         journal, table = self._journal, self._source.table(name)
+        empty = serving.empty_like(table, self._request.dtype)
         if "keys" not in table.record:
-            return copying.copy_rows(journal, name, table, self._choice.rows)
+            return copying.copy_rows(journal, name, table, self._choice.rows, empty)
         keys = table.record["keys"] and self._own_keys(name, table.record["keys"])
-        return copying.copy_whole(journal, name, table) | {"keys": keys}
+        return copying.copy_whole(journal, name, table, empty) | {"keys": keys}
 
     def _own_keys(self, name: str, entry: Segments) -> FileRecord:
         journal = Scoped(self._journal, f"keys-{name}-")

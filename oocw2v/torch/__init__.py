@@ -18,6 +18,7 @@ from oocw2v.base.units import MIB
 from oocw2v.errors import SettingsError
 from oocw2v.model import Model
 from oocw2v.options import checked
+from oocw2v.store.compact import refuse_training
 from oocw2v.store.overlay import Overlay
 
 if TYPE_CHECKING:
@@ -124,6 +125,7 @@ class Embedding(torch.nn.Module):
         fetched = torch.from_numpy(values[:, : self.embedding_dim]).to(ids.device)
         if torch.is_grad_enabled() and not self.freeze:
             _refuse_several_processes()
+            refuse_training(self._base.generation, self._base.store.path, "; or pass freeze=True")
             self._lookup_device = ids.device
             register_hook: Any = fetched.requires_grad_().register_hook
             register_hook(functools.partial(self._receive, rows))

@@ -1,0 +1,57 @@
+"""What `extract` keeps in a model that only serves, and in which form."""
+
+from typing import Any
+
+import numpy as np
+
+from oocw2v.base.arrays import unit
+from oocw2v.base.values import choice
+from oocw2v.errors import SettingsError
+from oocw2v.store import compact, phrases
+from oocw2v.store.ngrams import NGRAMS
+from oocw2v.store.records import TableRecord
+from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.tables import Table, empty_table
+
+SAMPLE_ROWS, SAMPLE_FLOATS = 1024, 1 << 18
+
+
+def chosen_dtype(source: Snapshot, given: Any) -> str | None:
+    """The type of a model that only serves, or None. By default a copy is like its source."""
+    inherited = compact.compact_dtype(source.generation)
+    if given is None:
+        return inherited
+    dtype: str = choice(*compact.DTYPES).parse(getattr(given, "__name__", str(given)), "--dtype")
+    if dtype == "float32" and inherited:
+        raise SettingsError(
+            f"{source.store.path} is in {inherited} for serving, and lacks what a float32 model "
+            "has; extract the model that it came from, or export this one"
+        )
+    return None if dtype == "float32" else dtype
+
+
+def tables_kept(source: Snapshot, dtype: str | None) -> list[str]:
+    generation, settings = source.generation, source.settings
+    wanted = {generation["vectors"], NGRAMS}
+    # Documents are embedded against the output vectors, and events are predicted by them.
+    if settings.method.startswith("doc2vec") or "session_field" in settings.stored():
+        wanted.add("output")
+    tables = generation["tables"].items()
+    return [name for name, table in tables if not dtype or name in wanted or table.get("keys")]
+
+
+def arrays_kept(source: Snapshot, dtype: str | None) -> list[str]:
+    passes = range(1, 1 + len(phrases.passes_of(source)))
+    return list(map(phrases.array_name, passes) if dtype else source.generation["arrays"])
+
+
+def empty_like(table: Table, dtype: str | None) -> TableRecord:
+    """An empty table in the form that a copy of this one is to have."""
+    record = empty_table(table.width)
+    if dtype == "float16":
+        record["dtype"] = "float16"
+    if dtype == "int8":
+        size = min(len(table), SAMPLE_ROWS, SAMPLE_FLOATS // table.width)
+        sample = table.gather(np.arange(size) * len(table) // max(1, size))
+        record["dtype"], record["axis"] = "int8", unit(unit(sample).sum(axis=0)).tolist()
+    return record
