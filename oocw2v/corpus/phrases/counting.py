@@ -46,6 +46,25 @@ def _put(
     return size + 1
 
 
+@compiled(reads("uint64"), INT, writes("int32"), writes("uint64"))
+def _deal(values: Array, bits: int, ends: Array, out: Array) -> None:
+    shift, total = np.uint64(64 - bits), 0
+    for value in values:
+        ends[np.int64(value >> shift)] += 1
+    for at in range(len(ends)):
+        ends[at], total = total, total + ends[at]
+    for value in values:
+        out[ends[np.int64(value >> shift)]] = value
+        ends[np.int64(value >> shift)] += 1
+
+
+def _nearly_sorted(values: Array) -> Array:
+    """By their top bits, which are spread evenly. That is several times as quick as `sort`."""
+    bits, out = max(1, len(values).bit_length()), np.empty_like(values)
+    _deal(values, bits, np.zeros(1 << bits, np.int32), out)
+    return out
+
+
 @compiled(reads("int32"), reads("uint64", 2), INT, INT, writes("uint64"))
 def _list(ids: Array, hashes: Array, words: int, bits: int, out: Array) -> int:
     """For each word and pair: the top of its hash, then two ids of so many `bits`."""
@@ -83,10 +102,8 @@ def entries_of(chunk: Counted, held: bytes) -> Array:
     """The chunk's sorted entries. The `held` word before it was counted already."""
     _, hashes, ids = words_of(chunk, held)
     bits, words = len(hashes).bit_length(), len(chunk.counts)
-    # Sorting plain numbers is several times as quick, and leaves the entries nearly in order.
     listed = np.empty(words + len(ids), np.uint64)
-    listed = listed[: _list(ids, hashes, words, bits, listed)]
-    listed.sort()
+    listed = _nearly_sorted(listed[: _list(ids, hashes, words, bits, listed)])
     entries = np.empty(len(listed), ENTRY)
     return entries[: _add_up(listed, hashes, chunk.counts, bits, entries)]
 
@@ -102,10 +119,10 @@ def _gather(entries: Array, order: Array, mask: int, out: Array) -> int:
 
 
 def _combined(entries: Array) -> Array:
+    hashes = entries[:, HASH] - entries[:, HASH].min()
+    hashes <<= np.uint64(64 - int(hashes.max()).bit_length())
     mask = (1 << len(entries).bit_length()) - 1
-    order = entries[:, HASH] & ~np.uint64(mask)
-    order |= np.arange(len(entries), dtype=np.uint64)
-    order.sort()
+    order = _nearly_sorted(hashes & ~np.uint64(mask) | np.arange(len(entries), dtype=np.uint64))
     out = np.empty_like(entries)
     return out[: _gather(entries, order, mask, out)]
 
