@@ -18,7 +18,7 @@ from oocw2v.errors import OtherDataError
 from oocw2v.sources.corpus import Corpus, File
 from oocw2v.sources.events import log
 from oocw2v.sources.events.log import Batch, Events
-from oocw2v.sources.events.times import Clock, Habits
+from oocw2v.sources.events.times import Habits
 from oocw2v.sources.notes import Notes
 from oocw2v.store import multimap
 from oocw2v.store.journal import Journal
@@ -63,8 +63,8 @@ class Scanner:
     def __init__(self, journal: Journal, corpus: Corpus, known: ledger.Known, run: int) -> None:
         self._journal, self._corpus, self._known, self._run = journal, corpus, known, run
         self._cursor = cursor = journal.cursor("events-scanning", Scanned)
-        cursor.habits.order = cursor.habits.order or corpus.reading.settings.date_order or ""
-        self._notes, self._clock = Notes(cursor.notes), Clock(cursor.habits, self._look_ahead)
+        self._notes = Notes(cursor.notes)
+        self._clock = log.clock_for(corpus, cursor.habits, journal.poll)
         self._runs, self._room = (
             Runs(journal, RUNS),
             sorting.events_at_once(corpus.reading.room.budget),
@@ -213,14 +213,3 @@ class Scanner:
             cursor.grown, cursor.first_grown = cursor.grown + 1, cursor.first_grown or file.name
         work.array("ledger-added", ledger.RECORD).append(self._record(file, state.digest))
         work.array("ledger-pairs", multimap.PAIR).append(np.array(pairs, multimap.PAIR))
-
-    def _look_ahead(self) -> None:
-        """For a date that can be read only one way. Most logs have one within two weeks."""
-        passed = self._corpus.passed
-        files = (file for file in self._files() if file.repeatable)
-        for batch in (batch for file in files for batch in log.batches(file, Notes(), Notes())):
-            batch.show_times(self._clock)
-            if self._cursor.habits.order:
-                break
-            self._journal.poll()
-        self._corpus.passed = passed

@@ -4,7 +4,6 @@ import contextlib
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from oocw2v.corpus.events.scanning import RUNS, Scanned, Scanner
 from oocw2v.corpus.events.sorting import Merger, Run, Runs
 from oocw2v.options import Resources
 from oocw2v.sources.corpus import Corpus
+from oocw2v.sources.documents import Piece
 from oocw2v.sources.events.log import Events
 from oocw2v.sources.events.times import NANOS
 from oocw2v.sources.notes import Notes
@@ -66,6 +66,15 @@ class Sessions:
     events: int  # in `text`
     count: int
 
+    def pieces(self, start: int = 0, size: int = PIECE) -> Iterator[Piece]:
+        """Both texts, from byte `start` of the two. Each piece has `consumed` up to its end."""
+        for first, text in ((0, self.text), (len(self.text), self.old_text)):
+            while start < first + len(text):
+                data = text.read(start - first, start - first + size + LONGEST_TOKEN + 2).tobytes()
+                data = data[: data.find(GAP, size) + 1 or len(data)]
+                start += len(data)
+                yield Piece(data, True, start)
+
 
 def sort(journal: Journal, corpus: Corpus, known: ledger.Known, run: int) -> Sessions:
     """It carries on after a stop. The names of its work arrays begin with "events-"."""
@@ -94,21 +103,10 @@ def sort(journal: Journal, corpus: Corpus, known: ledger.Known, run: int) -> Ses
     return Sessions(scanned, new.text, old.text, new.written.events, new.written.sessions)
 
 
-def pieces(text: DiskArray, start: int = 0, size: int = PIECE) -> Iterator[bytes]:
-    """The stream from byte `start` on, cut between tokens."""
-    while start < len(text):
-        data = text.read_bytes(start, min(len(text), start + size + LONGEST_TOKEN + 2))
-        data = data[: data.find(GAP, size) + 1 or len(data)]
-        yield data
-        start += len(data)
-
-
 @contextlib.contextmanager
-def sorted_aside(
-    corpus: Corpus, progress: Progress, folder: Path | None = None
-) -> Iterator[Sessions]:
+def sorted_aside(corpus: Corpus, progress: Progress) -> Iterator[Sessions]:
     """For a pass that needs no checkpoints. What was skipped goes to the corpus's notes."""
-    with tempfile.TemporaryDirectory(prefix="oocw2v-", dir=folder) as scratch:
+    with tempfile.TemporaryDirectory(prefix="oocw2v-") as scratch:
         state = Checkpoint("", "sort", {})
         journal = Unsaved(Store(scratch), state, Resources.chosen({}), Control(progress))
         with contextlib.closing(journal.work):
@@ -116,3 +114,9 @@ def sorted_aside(
             for note in Notes(sessions.scanned.notes).listed():
                 corpus.notes.add(*note)
             yield sessions
+
+
+def pieces_of(corpus: Corpus) -> Iterator[Piece]:
+    """Likewise, for a reader that wants only the text."""
+    with sorted_aside(corpus, Progress()) as sessions:
+        yield from sessions.pieces()

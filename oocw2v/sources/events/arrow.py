@@ -52,8 +52,9 @@ def _read(member: containers.Member, settings: Settings, bad: BadRecords) -> Ite
             facts = file.metadata.row_group(group)
             size = pages.rows_at_once(member, raw, facts, leaves, MOST_ROWS)
             for batch in file.iter_batches(size, [group], names, use_threads=False):
-                yield Rows(len(batch), functools.partial(_cells, batch, names, first, bad))
+                parse = functools.partial(_cells, batch, names, first, bad)
                 first += len(batch)
+                yield Rows(len(batch), parse, (first - 1) / file.metadata.num_rows)
 
 
 def _cells(batch: Any, names: list[str], first: int, bad: BadRecords) -> Cells:

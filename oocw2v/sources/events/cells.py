@@ -102,6 +102,7 @@ class Rows(NamedTuple):
 
     size: int
     parse: Callable[[], Cells]
+    share: float = 0  # of the file that ends with them, where its position does not tell
 
 
 class Table(NamedTuple):

@@ -1,7 +1,7 @@
 """A file of a log as events: each a key to sort by, and an item."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +10,18 @@ from oocw2v.base.arrays import Array
 from oocw2v.base.draws import key_for
 from oocw2v.options import Settings
 from oocw2v.sources import containers, decoding, jsonl, kinds, opening, sniffing
-from oocw2v.sources.corpus import File
+from oocw2v.sources.corpus import Corpus, File
+from oocw2v.sources.documents import Piece
 from oocw2v.sources.events import arrow, text
 from oocw2v.sources.events.cells import Cells, Column, Rows, Table
-from oocw2v.sources.events.times import Clock
+from oocw2v.sources.events.times import Clock, Habits
 from oocw2v.sources.notes import BadRecords, Notes, Unsuitable
-from oocw2v.sources.rules import LONGEST_TOKEN
+from oocw2v.sources.rules import BREAK, LONGEST_TOKEN
 
 # As bytes, keys sort by session and then by time. A session is known by its hash, so that their
 # order depends on nothing but themselves, and any stretch of them is an even sample.
 KEY = np.dtype([("session", ">u8"), ("seconds", ">u8"), ("nanos", ">u4")])
+USUAL_SESSION = 30
 _BAD = decoding.BAD.encode()
 
 
@@ -156,8 +158,37 @@ def batches(file: File, notes: Notes, of_rows: Notes) -> Iterator[Batch]:
                 table.bad.good += rows.size
                 batch = Batch(table, rows, settings, of_rows)
                 batch.opens_a_file, batch.consumed = not number, raw.tell() if file.size else 0
+                if rows.share and not member.room.depth:
+                    batch.consumed = round(rows.share * file.size)
                 yield batch
             table.bad.check()
+
+
+def clock_for(corpus: Corpus, habits: Habits, poll: Callable[[], None] = lambda: None) -> Clock:
+    """One that may look through the log for a date that can be read only one way."""
+
+    def look_ahead() -> None:
+        passed = corpus.passed
+        files = (file for file in corpus if isinstance(file, File) and file.repeatable)
+        for batch in (batch for file in files for batch in batches(file, Notes(), Notes())):
+            batch.show_times(clock)
+            if habits.order:
+                break
+            poll()
+        corpus.passed = passed
+
+    habits.order = habits.order or corpus.reading.settings.date_order or ""
+    clock = Clock(habits, look_ahead)
+    return clock
+
+
+def unsorted(file: File, clock: Clock, notes: Notes) -> Iterator[Piece]:
+    """For `plan`: the items as they come, in sentences of a usual length."""
+    for batch in batches(file, notes, notes):
+        items = batch.events(clock)[0].items
+        ends = np.cumsum(items.lengths + 1)[USUAL_SESSION::USUAL_SESSION]
+        yield Piece(np.insert(items.tokens(), ends, BREAK[0]).tobytes(), True, batch.consumed)
+    yield Piece(b"", True, file.size)
 
 
 def total(hashes: Array, before: int) -> int:

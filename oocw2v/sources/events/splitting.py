@@ -9,7 +9,7 @@ from oocw2v.base.jit import INT, compiled, helper, reads, writes
 from oocw2v.sources.delimited import Dialect
 from oocw2v.sources.events.cells import Column
 
-_LF, _CR, _SPACE, _QUOTE, _BACKSLASH = b'\n\r "\\'
+_LF, _CR, _SPACE, _QUOTE, _BACKSLASH, _COMMA = b'\n\r "\\,'
 _STRAY, _OPEN = -1, -2  # a quote that is text; one that the next text may close
 _LINE, _CELLS = 0, 1  # the first two facts about a row; then each wanted cell's start and end
 
@@ -26,7 +26,7 @@ class Split(NamedTuple):
 
 @helper
 def _ends_line(byte: int) -> bool:
-    return byte == _LF or byte == _CR
+    return (byte == _LF) | (byte == _CR)
 
 
 @helper
@@ -112,7 +112,7 @@ def _split(
             lines += text[inner] == _LF
             separators += text[inner] == separator
         # Stray quotes can join lines that are each a whole row.
-        were_rows = separators == lines * (len(slots) - 1) and (lines > 3 or separator != 44)
+        were_rows = separators == lines * (len(slots) - 1) and (lines > 3 or separator != _COMMA)
         if lines > 1 and not one_line and (column != len(slots) or were_rows):
             one_line = True
             continue

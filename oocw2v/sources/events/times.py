@@ -15,7 +15,7 @@ LONGEST = 72  # bytes
 NANOS = 10**9
 RECENT = 631_152_000, 4_102_444_800  # the years 1990 to 2100, in seconds
 PACKED_DATE = -1  # in place of a unit: numbers such as 20240105 and 20240105103000
-_SHAPES = np.frombuffer(bytes.maketrans(b"123456789", b"0" * 9), np.uint8)
+_SHAPES = bytes.maketrans(b"123456789", b"0" * 9)
 _ORDERS = {"dmy": "the day", "mdy": "the month"}
 
 Where = Callable[[int], str]  # of a row, for a message
@@ -53,6 +53,16 @@ def _nanos(text: Array, places: Places) -> Array:
     return nanos
 
 
+def _alike(shapes: Array) -> list[Array]:
+    """The rows that have each shape, in the order of their first, which messages name."""
+    if np.array_equal(shapes[1:], shapes[:-1]):
+        return [np.arange(len(shapes))]
+    starts = np.arange(len(shapes)) * shapes.shape[1]
+    codes = Column(shapes.reshape(-1), starts, starts + shapes.shape[1]).hashes()
+    order = np.argsort(codes, kind="stable")
+    return sorted((order[start:end] for _, start, end in equal_runs(codes[order])), key=np.min)
+
+
 def _by_spelling(column: Column) -> Iterator[tuple[Number | Date, Array, Array]]:
     """Each spelling with its rows' numbers and their text. What is no time is left out."""
     rows = np.flatnonzero(column.lengths <= LONGEST)
@@ -60,11 +70,8 @@ def _by_spelling(column: Column) -> Iterator[tuple[Number | Date, Array, Array]]
         return
     width = max(1, int(column.lengths[rows].max()))
     text = column.taken(rows).padded(width)
-    shapes, starts = np.take(_SHAPES, text), np.arange(len(rows)) * width
-    codes = Column(shapes.reshape(-1), starts, starts + width).hashes()
-    order = np.argsort(codes, kind="stable")
-    groups = (order[start:end] for _, start, end in equal_runs(codes[order]))
-    for group in sorted(groups, key=lambda group: group[0]):  # messages name the first row
+    shapes = np.frombuffer(text.tobytes().translate(_SHAPES), np.uint8).reshape(text.shape)
+    for group in _alike(shapes):
         spelling = spelling_of(shapes[group[0]].tobytes().rstrip(b"\0"))
         if spelling is not None:
             yield spelling, rows[group], np.take(text, group, axis=0)
