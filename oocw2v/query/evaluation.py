@@ -8,6 +8,7 @@ import numpy as np
 from oocw2v.base.arrays import Array, Floats, spans, unit
 from oocw2v.base.progress import Progress
 from oocw2v.errors import InputError
+from oocw2v.query import lookup
 from oocw2v.query.questions import Questions, TooLarge, fold
 from oocw2v.query.search import Searcher
 from oocw2v.sources import finding
@@ -41,16 +42,44 @@ def evaluate(searcher: Searcher, path: str, limit: int) -> dict[str, Any]:
     return {"results": results}
 
 
+class _Words:
+    """The words of a set, by their numbers."""
+
+    def __init__(self, model: Snapshot, questions: Questions, limit: int) -> None:
+        self._model, self._folded = model, list(questions.words)
+        self.ngrams = lookup.ngrams_of(model)
+        self.rows = _rows_of(model, questions.words, limit)
+        self.has_row = np.array([bool(each) for each in self.rows])
+        self.has_vector = self.has_row | (self.ngrams is not None)
+
+    def vectors(self, words: Array) -> Floats:
+        """The unit vector of each one's commonest spelling, or else of its lower case."""
+        rows = [self.rows[word][0] if self.rows[word] else 0 for word in words.tolist()]
+        vectors = self._model.vectors.gather(np.array(rows))
+        for place in np.flatnonzero(~self.has_row[words]).tolist():
+            vectors[place] = self._by_subwords(self._folded[words[place]].lower())
+        return unit(vectors)
+
+    def _by_subwords(self, word: str) -> Floats:
+        assert self.ngrams is not None
+        row = lookup.find(self._model, word)  # it may lie beyond the limit
+        if row >= 0:
+            return self._model.vectors.row(row)
+        return self.ngrams.vector(lookup.respelt(self._model, word))
+
+
 def _scores(searcher: Searcher, questions: Questions, limit: int) -> dict[str, Any]:
-    rows = _rows_of(searcher.model, questions.words, limit)
-    has_row = np.array([bool(each) for each in rows])
-    known = np.flatnonzero(has_row[questions.asked].all(axis=1))
+    words, asked = _Words(searcher.model, questions, limit), questions.asked
+    is_known = words.has_vector[asked].all(axis=1)
     if questions.ratings:
-        scores = _similarities(searcher.model, questions, known, rows)
+        known = np.flatnonzero(is_known)
+        scores = _similarities(searcher.model, questions, known, words)
     else:
-        scores = _analogies(searcher, questions, known, rows, limit)
-    total = len(questions.asked)
-    coverage = {"known": len(known), "total": total, "coverage": len(known) / total}
+        known = np.flatnonzero(is_known & words.has_row[asked[:, 3]])  # only a row can be found
+        scores = _analogies(searcher, questions, known, words, limit)
+    coverage = {"known": len(known), "total": len(asked), "coverage": len(known) / len(asked)}
+    if words.ngrams is not None:
+        coverage["unseen"] = int(np.count_nonzero(~words.has_row[asked[known]].all(axis=1)))
     return {"file": questions.path, **scores, **coverage}
 
 
@@ -68,11 +97,6 @@ def _step(model: Snapshot) -> int:
     return min(QUESTIONS_AT_ONCE, FLOATS_AT_ONCE // model.vectors.width)
 
 
-def _vectors(model: Snapshot, words: Array, rows: list[list[int]]) -> Floats:
-    """The unit vector of each word's commonest spelling."""
-    return unit(model.vectors.gather(np.array([rows[word][0] for word in words.tolist()])))
-
-
 def _ranks(values: Array) -> Array:
     _, which, times = np.unique(values, return_inverse=True, return_counts=True)
     ranks: Array = (np.cumsum(times) - (times - 1) / 2)[which]
@@ -87,12 +111,12 @@ def _correlation(first: Array, second: Array) -> float | None:
 
 
 def _similarities(
-    model: Snapshot, questions: Questions, known: Array, rows: list[list[int]]
+    model: Snapshot, questions: Questions, known: Array, words: _Words
 ) -> dict[str, Any]:
     cosines = np.empty(len(known))
     for start, end in spans(len(known), _step(model)):
         pairs = questions.asked[known[start:end]]
-        first, second = (_vectors(model, words, rows) for words in pairs.T)
+        first, second = map(words.vectors, pairs.T)
         cosines[start:end] = np.einsum("ij,ij->i", first, second)
     ratings = np.array(questions.ratings)[known]
     return {
@@ -103,14 +127,14 @@ def _similarities(
 
 
 def _analogies(
-    searcher: Searcher, questions: Questions, known: Array, rows: list[list[int]], limit: int
+    searcher: Searcher, questions: Questions, known: Array, words: _Words, limit: int
 ) -> dict[str, Any]:
     """A is to B as C is to D: the key nearest to B - A + C, those three apart, should be D."""
-    model, right = searcher.model, []
+    model, rows, right = searcher.model, words.rows, []
     for start, end in spans(len(known), _step(model)):
         asked = questions.asked[known[start:end]]
-        a, b, c = (_vectors(model, words, rows) for words in asked.T[:3])
-        given = [[row for word in words for row in rows[word]] for words in asked[:, :3].tolist()]
+        a, b, c = map(words.vectors, asked.T[:3])
+        given = [[row for word in three for row in rows[word]] for three in asked[:, :3].tolist()]
         found = searcher.nearest(b - a + c, 1, given, limit)
         for answer, best in zip(asked[:, 3].tolist(), found, strict=True):
             right.append(any(row in rows[answer] for row, _ in best))
