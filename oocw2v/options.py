@@ -74,7 +74,27 @@ class Reading(TypedDict, total=False):
     ]
     field: Annotated[
         str | int | None,
-        Option("The text's column in JSON, CSV or Parquet.", NAME, otherwise="detected"),
+        Option(
+            "The column of the text, or of a log's items, in JSON, CSV or Parquet.",
+            NAME,
+            otherwise="detected",
+        ),
+    ]
+    session_field: Annotated[
+        str | int | None,
+        Option("Read a log, one event to a row: the column of the user or session.", NAME),
+    ]
+    time_field: Annotated[
+        str | int | None,
+        Option("The column that orders a session's events.", NAME, otherwise="the files' order"),
+    ]
+    session_gap: Annotated[
+        str | float | None,
+        Option("A longer pause than this, such as 30m, starts a new session.", TIME),
+    ]
+    date_order: Annotated[
+        str | None,
+        Option("How to read 01/02/2024.", choice("dmy", "mdy"), otherwise="as other dates show"),
     ]
     encoding: Annotated[
         str | None,
@@ -357,7 +377,9 @@ class _Values:
 
 class Settings(_Values):
     # An inherited field was named for other data, so it is used only where a table has it.
-    DEFAULTS = _defaults(SettingOptions) | {"field_is_inherited": False, "id_is_inherited": False}
+    DEFAULTS = _defaults(SettingOptions) | dict.fromkeys(
+        ["field_is_inherited", "id_is_inherited", "log_is_inherited"], False
+    )
 
     @classmethod
     def checked_from(cls, stored: Mapping[str, Any]) -> "Settings":
@@ -375,6 +397,8 @@ class Settings(_Values):
         settings = self.replace(**given)
         if "field" in given:
             settings = settings.replace(field_is_inherited=False)
+        if "session_field" in given:
+            settings = settings.replace(log_is_inherited=False)
         if "id_field" in given:
             settings = settings.replace(id_is_inherited=False)
         if settings.min_lr <= settings.lr:
@@ -388,6 +412,7 @@ class Settings(_Values):
         forgotten = [name for name, option in OPTIONS.items() if option.update == "forgets"]
         usual = {name: self.DEFAULTS[name] for name in forgotten}
         usual["id_is_inherited"] = self.id_field is not None
+        usual["log_is_inherited"] = self.session_field is not None
         return self.replace(**usual, field_is_inherited=self.field is not None)
 
     def for_update(self, options: Mapping[str, Any]) -> "Settings":

@@ -13,6 +13,9 @@ from oocw2v.errors import StoreError
 from oocw2v.methods.common.method import Method
 from oocw2v.options import Settings
 
+# A log's defaults, where they differ. docs/events.md has the measurements.
+FOR_EVENTS = {"window": 3, "negative": 13, "sample": 0.0, "ns_exponent": 0.5, "epochs": 10}
+
 
 def names() -> list[str]:
     """The default one comes first."""
@@ -31,4 +34,8 @@ def new_settings(options: Mapping[str, Any], tokenizer: str = "words") -> Settin
     """The settings of a new model: `options`, or else the defaults of the method they name."""
     name = Settings().changed({"method": options.get("method")}).method
     choice(*names()).parse(name, "--method")
-    return Settings(tokenizer=tokenizer, **load(name).defaults).changed(options)
+    usual = {"tokenizer": tokenizer, **load(name).defaults}
+    if options.get("session_field") is not None:
+        usual["tokenizer"] = "whitespace"  # so that look-ups take an item verbatim too
+        usual |= FOR_EVENTS if name in ("skipgram", "cbow") else {}
+    return Settings(**usual).changed(options)
