@@ -175,6 +175,23 @@ class Learning(Documents, total=False):
         int | None,
         Option("The rows that n-grams are hashed to.", whole(1, 10**8), 2_000_000, update="fixed"),
     ]
+    phrases: Annotated[
+        int | None,
+        Option(
+            "Join collocations, as new_york; two passes reach four words.",
+            whole(0, 8)._replace(metavar="PASSES"),
+            0,
+            update="fixed",
+        ),
+    ]
+    phrase_threshold: Annotated[
+        float | None,
+        Option("The score that a phrase must exceed.", number(-1), otherwise="10; 0.5 for npmi"),
+    ]
+    phrase_scoring: Annotated[
+        str | None,
+        Option("How pairs are scored.", choice("default", "npmi"), "default", update="fixed"),
+    ]
     x_max: Annotated[
         float | None,
         Option("GloVe: the count from which a cell has its full weight.", number(1e-9), 10.0),
@@ -277,6 +294,8 @@ _GENSIM_NAMES = {
     "iter": "epochs",
     "sg": "method",
     "max_final_vocab": "max_vocab",
+    "threshold": "phrase_threshold",
+    "scoring": "phrase_scoring",
     "min_n": "subwords",
     "max_n": "subwords",
     "bucket": "buckets",
@@ -401,11 +420,24 @@ class Settings(_Values):
             settings = settings.replace(log_is_inherited=False)
         if "id_field" in given:
             settings = settings.replace(id_is_inherited=False)
+        settings._check_phrases()
         if settings.min_lr <= settings.lr:
             return settings
         if "min_lr" in given:
             raise SettingsError(f"--min-lr {settings.min_lr} is above --lr {settings.lr}")
         return settings.replace(min_lr=settings.lr)
+
+    def _check_phrases(self) -> None:
+        threshold, is_npmi = self.phrase_threshold, self.phrase_scoring == "npmi"
+        if not self.phrases and (threshold is not None or is_npmi):
+            name = "phrase_scoring" if threshold is None else "phrase_threshold"
+            raise SettingsError(f"{flag(name)} needs a model that is trained with --phrases")
+        if threshold is not None and (threshold > 1 if is_npmi else threshold <= 0):
+            allowed = "from -1 to 1" if is_npmi else "above 0"
+            raise SettingsError(
+                f"--phrase-threshold takes a number {allowed} with --phrase-scoring "
+                f"{self.phrase_scoring}, not {threshold:g}"
+            )
 
     def for_new_data(self) -> "Settings":
         """Without the choices that were about the first corpus alone."""

@@ -41,6 +41,9 @@ def summary(model: Path, facts: dict[str, Any]) -> str:
         why = "under min_count, or beyond max_vocab"
         unused = ("without a vector", f"{run['under_min_count']:,} ({why})")
     rows = [("tokens read", f"{run['tokens']:,}, of {run['distinct']:,} keys seen in all"), unused]
+    if "phrases" in run:
+        joined = f"{counted(run['joined'], 'pair')} of tokens joined, each then counted as one"
+        rows.append(("new phrases", f"{run['phrases']:,}; {joined}"))
     if run["again"]:
         rows.append(("read again", f"{run['again']:,}, not counted"))
     if run["replayed"]:

@@ -11,7 +11,8 @@ from oocw2v.base.budget import Budget
 from oocw2v.base.disk import free_bytes
 from oocw2v.base.units import show_size
 from oocw2v.corpus import ledger, rare
-from oocw2v.corpus.outcomes import Text
+from oocw2v.corpus.chunks import Chunks
+from oocw2v.corpus.outcomes import Phrased, Text
 from oocw2v.corpus.preparing import prepare
 from oocw2v.corpus.reading import Read, Reader
 from oocw2v.errors import InputError, StoreError
@@ -90,16 +91,17 @@ class Run:
 
     def _prepare(self, read: Read) -> Text:
         journal, earlier, settings = self._journal, self._earlier, self._settings
-        chunks = self._reader.chunks()
         rare_room = rare.room(settings) if self._method.patches else 0
         if not earlier:
             self._save_ledger(whole=True)
+            chunks = self._chunks(whole=True)
             return prepare(journal, chunks, settings, None, rare_room, whole=True, recount=False)
         tokens = read.tokens + read.again
         whole = not self._method.patches or layers.rewrite_is_cheap(earlier.generation, tokens)
         if whole:  # the generation before it is about to go, and may be the last good one
             journal.once("checked", lambda: self._check_whole(earlier))
         self._save_ledger(whole=whole)
+        chunks = self._chunks(whole=whole)
         then = Settings(**self._history[-1]["settings"])
         roomier = (settings.max_vocab or math.inf) > (then.max_vocab or math.inf)
         recount = settings.min_count < then.min_count or roomier
@@ -114,6 +116,14 @@ class Run:
 
     def _save_ledger(self, *, whole: bool) -> None:
         self._journal.stage("ledger", dict, lambda: self._reader.save(whole=whole))
+
+    def _chunks(self, *, whole: bool) -> Chunks:
+        chunks = self._reader.chunks()
+        if not self._settings.phrases:
+            return chunks
+        from oocw2v.corpus.phrases.passes import find_and_join
+
+        return find_and_join(self._journal, chunks, self._earlier, self._budget, whole=whole)
 
     @staticmethod
     def _check_whole(earlier: Snapshot) -> None:
@@ -190,6 +200,8 @@ class Run:
             whole=text.whole,
             own=outcome.own,
         )
+        phrased = journal.result("phrases", Phrased) if self._settings.phrases else Phrased()
+        read = dataclasses.replace(read, tokens=read.tokens - phrased.joined)
         run = {
             "kind": journal.state.kind,
             "settings": self._settings.stored(),
@@ -197,6 +209,7 @@ class Run:
             "backend": journal.control.backend,
             "seconds": journal.seconds(),
             **dataclasses.asdict(read),
+            **({"phrases": phrased.learnt, "joined": phrased.joined} if phrased.arrays else {}),
             "words": text.words,
             "distinct": text.distinct,
             "under_min_count": read.tokens - (text.tokens - text.tokens_again),
@@ -216,7 +229,7 @@ class Run:
             merged=merged,
             vectors=method.served,
             vocabulary=text.vocabulary,
-            arrays=outcome.arrays | journal.result("ledger", dict),
+            arrays=outcome.arrays | phrased.arrays | journal.result("ledger", dict),
             name=journal.state.run,
         )
 

@@ -92,17 +92,11 @@ def apply(
 
 def flattened(journal: Journal, name: str, record: TableRecord) -> TableRecord:
     """The same table in the fewest files: shards, or one patch if most rows are stored nowhere."""
-    if not _is_sparse(record):
+    if not layers.is_sparse(record):
         return into_shards(journal, name, record)
     if len(record["patches"]) <= 1:
         return record
     return record | {"patches": [_joined(journal, name, record)]}
-
-
-def _is_sparse(record: TableRecord) -> bool:
-    """Whether its rows are buckets, of which only the trained ones are worth their disk."""
-    has_buckets = "keys" in record and record["keys"] is None
-    return has_buckets and "base" in record and not record["base"]["rows"]
 
 
 def _in_tiers(journal: Journal, name: str, record: TableRecord) -> TableRecord:
@@ -112,7 +106,7 @@ def _in_tiers(journal: Journal, name: str, record: TableRecord) -> TableRecord:
         return record
     # An import's output table has no base, and none is written until much of it is trained.
     count = layers.due([*(patch["values"]["rows"] for patch in patches), record["rows"]])
-    if _is_sparse(record):
+    if layers.is_sparse(record):
         count = layers.due([patch["values"]["rows"] for patch in patches])
     elif count > len(patches):
         size = 4 * record["rows"] * record["width"]
