@@ -221,6 +221,7 @@ class Model(Vectors):
         keys: Iterable[Key] | os.PathLike[str] | None = None,
         without: Iterable[Key] | os.PathLike[str] | None = None,
         limit: int | None = None,
+        dtype: str | None = None,
         overwrite: bool = False,
         memory: str | int | None = None,
         max_time: str | float | None = None,
@@ -229,7 +230,8 @@ class Model(Vectors):
         """Make a model in the directory `new` of some of these keys, in row order, and return it.
 
         It has the first `limit` rows, of `keys` or of all, that are not among `without`. Each of
-        those two is a list, or the `Path` of a file with one key to a line.
+        those two is a list, or the `Path` of a file with one key to a line. With a `dtype` of
+        float16 or int8 it holds only what queries need, and cannot be updated.
         """
         source, limit = self._open, None if limit is None else checked("limit", limit)
         memory = self._memory if memory is None else memory
@@ -238,7 +240,7 @@ class Model(Vectors):
             from oocw2v.query.choosing import choose  # brings in the compiler
 
             chosen = functools.partial(choose, source, keys, without, limit)
-            job.extract(source, chosen, overwrite=overwrite)
+            job.extract(source, chosen, overwrite=overwrite, dtype=dtype)
         return Model(new, memory=memory)
 
     # The rest are about the directory as it is now, whichever generation this object shows.

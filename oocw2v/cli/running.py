@@ -116,7 +116,7 @@ def import_(
     memory: Memory = None,
     as_json: Json = False,
 ) -> None:
-    """Make a model from word2vec text or binary, GloVe text, .vec, CSV, or any export.
+    """Make a model from word2vec text or binary, GloVe text, fastText, CSV, or any export.
 
     Example: oocw2v import wiki.model wiki.vec.gz --limit 500000
     """
@@ -147,6 +147,10 @@ def extract(
         Path | None, typer.Option(metavar="FILE", help="None of these keys, one a line.")
     ] = None,
     limit: Limit = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(metavar="float16|int8", help="A smaller model, for queries only."),
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model.")] = False,
     memory: Memory = None,
     max_time: Annotated[
@@ -164,7 +168,7 @@ def extract(
 
         with Snapshot(Store(model)) as source:
             chosen = functools.partial(choose, source, keys, without, limit)
-            return job.extract(source, chosen, overwrite=overwrite)
+            return job.extract(source, chosen, overwrite=overwrite, dtype=dtype)
 
     _run(new, {"memory": memory, "max_time": max_time}, as_json, work)
 

@@ -82,6 +82,7 @@ def information(model: Path, facts: dict[str, Any]) -> str:
         outcome = f"{run['tokens']:,} tokens, {run['added']:,} words added"
         if run["kind"] == "extract":
             outcome = f"{counted(-run['added'], 'word')} removed"
+            outcome += f"; in {run['dtype']}, for serving" if "dtype" in run else ""
         label = "" if number else "history"
         rows.append((label, f"{run['date']} {run['kind']} {run['data']}: {outcome}"))
     return "\n".join([cell(model), *_aligned(rows)])
@@ -104,6 +105,8 @@ def score(result: dict[str, Any]) -> str:
     measure = "spearman" if result["kind"] == "similarity" else "accuracy"
     value = "undefined" if result[measure] is None else f"{result[measure]:.4f}"
     coverage = f"coverage {result['coverage']:.1%} ({result['known']:,} of {result['total']:,})"
+    if result.get("unseen"):
+        coverage += f", {result['unseen']:,} by subwords"
     return f"{cell(result['file'])}\t{measure} {value}\t{coverage}"
 
 

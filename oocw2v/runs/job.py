@@ -27,6 +27,7 @@ from oocw2v.runs.extracting import EXTRACT, Chooser, Extractor
 from oocw2v.runs.machine import Machine, Trainer
 from oocw2v.runs.stages import Run
 from oocw2v.sources.corpus import Corpus, absolute, paths_of
+from oocw2v.store.compact import refuse_training
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal
 from oocw2v.store.metadata import DROP_RUN
@@ -64,6 +65,7 @@ class Job:
     def update(self, data: Any, options: Mapping[str, Any], *, again: bool = False) -> bool:
         with self.store.writer(), contextlib.ExitStack() as stack:
             with Snapshot(self.store) as model:
+                refuse_training(model.generation, self.store.path)
                 settings = model.settings.for_update(options)
             trainer = self._trainer(settings)
             corpus = Corpus(data, settings, options.get("tokenizer"), self.budget)
@@ -71,10 +73,12 @@ class Job:
             earlier = self._earlier(stack)
             return self._start("update", settings, trainer, corpus, earlier, again=again)
 
-    def extract(self, source: Snapshot, choose: Chooser, *, overwrite: bool) -> bool:
+    def extract(
+        self, source: Snapshot, choose: Chooser, *, overwrite: bool, dtype: Any = None
+    ) -> bool:
         self.budget.require(LEAST_TO_TRAIN, "to extract")
         Extractor(self.store, self.resources, self.control).extract(
-            source, choose, overwrite=overwrite
+            source, choose, overwrite=overwrite, dtype=dtype
         )
         return False
 

@@ -107,6 +107,7 @@ def _features(generation: Generation) -> list[str]:
     lists = [generation["vocabulary"], *generation["arrays"].values()]
     lists += filter(None, (table.get("keys") for table in tables))
     used = {
+        "compact": any("dtype" in table for table in tables),
         "own-keys": any("keys" in table for table in tables),
         "patches": any("patches" in table for table in tables),
         "segments": any(isinstance(entry, list) for entry in lists),

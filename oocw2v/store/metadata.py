@@ -13,10 +13,11 @@ from oocw2v.base.arrays import spans
 from oocw2v.base.disk import replace_file
 from oocw2v.errors import Error, NotFoundError, StoreError
 from oocw2v.options import Settings
+from oocw2v.store.compact import codec_of
 from oocw2v.store.records import WORK_VERSION, Checkpoint, Generation, RunRecord, TableRecord
 
 FORMAT = 2  # the newest that this version reads
-FEATURES = frozenset({"own-keys", "patches", "segments"})  # and any setting by its name
+FEATURES = frozenset({"compact", "own-keys", "patches", "segments"})  # and any setting by its name
 _SEAL = b',"checksum":"%s"}'
 _SEAL_BYTES = len(_SEAL % (b"0" * 16))
 _RESTORE = "Restore it from a copy"
@@ -151,6 +152,8 @@ def _holds_its_rows(table: TableRecord) -> bool:
     if "shards" not in table:
         patches = [patch["values"] for patch in table.get("patches", ())]
         return "base" in table and all(map(_holds_its_rows, [table["base"], *patches]))
-    room = [shard["bytes"] // (4 * table["width"]) for shard in table["shards"]]
+    if table.get("dtype") == "int8" and len(table.get("axis", ())) != table["width"]:
+        return False
+    room = [shard["bytes"] // codec_of(table).dtype.itemsize for shard in table["shards"]]
     needed = [end - start for start, end in spans(table["rows"], table["shard_rows"])]
     return len(room) == len(needed) and all(map(operator.ge, room, needed))

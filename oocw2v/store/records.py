@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any, NotRequired, TypedDict, cast
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
 
 import msgspec
 
@@ -35,6 +35,9 @@ class TableRecord(TypedDict):
     shards: NotRequired[list[FileRecord]]
     base: NotRequired["TableRecord"]
     patches: NotRequired[list["PatchRecord"]]  # newest first
+    # In a model that only serves: the type of a plain table's shards, and what int8 takes out.
+    dtype: NotRequired[Literal["float16", "int8"]]
+    axis: NotRequired[list[float]]
     # Left out, its rows are the vocabulary's. Otherwise it has keys of its own, or none.
     keys: NotRequired[Segments | None]
 
