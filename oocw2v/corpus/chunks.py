@@ -6,15 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from oocw2v.base.arrays import Array, Ids
-from oocw2v.base.disk import Computed, Readable
-from oocw2v.base.workspace import Workspace
+from oocw2v.base.disk import Computed, DiskArray, Readable
+from oocw2v.base.workspace import Workspace, refuse_strays
 from oocw2v.corpus.merging import Dictionary
-from oocw2v.sources import dictionary
+from oocw2v.sources import dictionary, keyed
+from oocw2v.sources.dictionary import SENTENCE_END
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.notes import Notes
+from oocw2v.sources.rules import GAP
 from oocw2v.sources.tokenize import token_stream
+from oocw2v.store.scoped import ScopedWork
 
 CHUNK_BYTES = 2 << 20
+DOCUMENTS = "chunk-documents-"  # begins the names of their arrays, stages and cursors
+FIRST_DOCUMENT = -2  # ends a sentence of the document in row 0; -3 is row 1, and so on
 _SPANS = ("keys", "counts", "ids")
 RECORD = np.dtype([*((name, "<i8", 2) for name in _SPANS), ("tokens", "<i8"), ("too_long", "<i8")])
 
@@ -24,12 +29,28 @@ class Counted(NamedTuple):
     counts: Array
     ids: Ids
     too_long: int
+    # If the pieces had keys: those, the tokens of each, and the one that each sentence has.
+    documents: "Counted | None" = None
 
 
 def count(pieces: list[Piece], tokenizer: str) -> Counted:
     streams = (p.data if p.tokenized else token_stream(p.data, tokenizer) for p in pieces)
     ids, keys, distinct, too_long = dictionary.number(b"".join(streams))
-    return Counted(keys, dictionary.tally(ids, distinct), ids, too_long)
+    counted = Counted(keys, dictionary.tally(ids, distinct), ids, too_long)
+    return _apart(counted) if keyed.MARK in keys else counted
+
+
+def _apart(mixed: Counted) -> Counted:
+    """With the documents' keys taken out from among the words, behind which they were sorted."""
+    cut = mixed.keys.index(keyed.MARK)
+    words = mixed.keys.count(GAP, 0, cut)
+    is_key = mixed.ids >= words
+    owners = mixed.ids[is_key] - np.int32(words)
+    lengths = np.flatnonzero(mixed.ids == SENTENCE_END) - np.flatnonzero(is_key) - 1
+    tokens = np.bincount(owners, lengths).astype(np.int32)
+    documents = Counted(mixed.keys[cut:].replace(keyed.MARK, b""), tokens, owners, 0)
+    ids = mixed.ids[~is_key]
+    return Counted(mixed.keys[:cut], mixed.counts[:words], ids, mixed.too_long, documents)
 
 
 def count_each(texts: list[list[Piece]], tokenizer: str) -> list[Counted]:
@@ -50,12 +71,16 @@ def gathered(pieces: Iterable[Piece], notes: Notes) -> Iterator[list[Piece]]:
 
 
 class Chunks:
-    def __init__(self, work: Workspace, dropped: list[list[int]], *, again: bool = False) -> None:
+    def __init__(
+        self, work: Workspace, dropped: list[list[int]], *, again: bool = False, keys: bool = False
+    ) -> None:
         """`dropped` lists the spans of chunks whose text the model turned out to have already.
 
         To be trained on `again`, those come after the others, and their keys count for nothing.
+        With `keys`, each has a chunk of `documents` too.
         """
-        self._again = again
+        self.documents = Chunks(ScopedWork(work, DOCUMENTS), dropped, again=again) if keys else None
+        self._again, self._work = again, work
         self.keys = work.array("chunk-keys", np.uint8)
         self.counts = work.array("chunk-counts", "<i4")
         self.ids = work.array("chunk-ids", "<i4")
@@ -72,6 +97,23 @@ class Chunks:
             array.append(values)
         record["tokens"], record["too_long"] = chunk.counts.sum(), chunk.too_long
         self._records.append(record)
+        if self.documents is not None:
+            self.documents.append(chunk.documents or count([], ""))
+
+    @property
+    def rows(self) -> DiskArray:
+        """Once they have been numbered, the row of each entry of the dictionaries."""
+        return self._work.array("chunk-rows", "<i4")
+
+    def name_sentences(self, number: int, ids: Ids) -> None:
+        """Make each sentence end among the ids of `records()[number]` tell its document's row."""
+        documents = self.documents
+        if documents is not None:
+            record = documents.records()[number]
+            rows = documents.rows.read(*record["counts"].tolist())
+            owners = documents.ids.read(*record["ids"].tolist())
+            refuse_strays(owners, 0, len(rows), documents.ids.path)
+            ids[ids == SENTENCE_END] = FIRST_DOCUMENT - rows[owners]
 
     def records(self) -> Array:
         return np.concatenate([self.new(), self.repeated()])

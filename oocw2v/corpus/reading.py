@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 
 from oocw2v.base.disk import DiskArray, batches
-from oocw2v.corpus import chunks, ledger
+from oocw2v.corpus import chunks, documents, ledger
 from oocw2v.corpus.chunks import CHUNK_BYTES, Chunks, Counted
 from oocw2v.corpus.growth import Parts
 from oocw2v.corpus.ledger import Record
 from oocw2v.errors import OtherDataError
-from oocw2v.sources import advice
-from oocw2v.sources.corpus import Corpus, Source
+from oocw2v.options import Settings
+from oocw2v.sources import advice, keyed
+from oocw2v.sources.corpus import Corpus, Source, has_documents
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.notes import Notes
 from oocw2v.sources.rules import BREAK, LONGEST_TOKEN
 from oocw2v.store import multimap
 from oocw2v.store.journal import Journal
 from oocw2v.store.records import Segments
+from oocw2v.store.snapshot import Snapshot
 
 BYTES_PER_WORKER = 14 * CHUNK_BYTES
 _MOST_SOURCES = 4096  # in a chunk
@@ -54,9 +56,11 @@ class _Batch:
         self.size += other.size
         self.drops_partial |= other.drops_partial
 
-    def prove_old(self, *, again: bool, large: bool) -> None:
+    def prove_old(self, *, again: bool, large: bool, keys: bool) -> None:
         """The model has all that has come of this source so far."""
-        if again:
+        if again and keys:  # such pieces are whole sentences
+            self.old += self.pieces
+        elif again:
             self.old += [*self.pieces, Piece(BREAK, tokenized=True)]
         else:
             self.size = 0
@@ -90,8 +94,11 @@ class Read:
 
 
 class Reader:
-    def __init__(self, journal: Journal, known: ledger.Known, run: int) -> None:
-        self._journal, self._known, self._run = journal, known, run
+    def __init__(
+        self, journal: Journal, known: ledger.Known, run: int, earlier: Snapshot | None = None
+    ) -> None:
+        self._journal, self._known, self._run, self._earlier = journal, known, run, earlier
+        self._keys = has_documents(Settings(**journal.state.settings))
         self._cursor = journal.cursor("reading", _Cursor)
         self._notes, self._advised = Notes(self._cursor.notes), False
         self._again = journal.state.again
@@ -107,7 +114,7 @@ class Reader:
         return self._journal.work.array("ledger-pairs", multimap.PAIR)
 
     def chunks(self) -> Chunks:
-        return Chunks(self._journal.work, self._cursor.dropped, again=self._again)
+        return Chunks(self._journal.work, self._cursor.dropped, again=self._again, keys=self._keys)
 
     def finished(self) -> Iterator[Record]:
         """The sources that have been read to their end."""
@@ -181,7 +188,8 @@ class Reader:
             yield f"files that have grown, with their old part {fate}: {cursor.grown:,} ({which})"
 
     def _advise(self, batch: _Batch, tokenizer: str) -> None:
-        text = next((piece.data for piece in batch.pieces if not piece.tokenized), b"")
+        texts = (piece.sample if piece.tokenized else piece.data for piece in batch.pieces)
+        text = next(filter(None, texts), b"")
         if not self._advised and (warning := advice.about(text, tokenizer)):
             self._journal.progress.warn(warning)
             self._advised = True
@@ -237,10 +245,15 @@ class Reader:
         self, source: Source, parts: Parts, corpus: Corpus, *, is_recalled: bool
     ) -> Iterator[_Batch]:
         own, large = _Batch(), parts.taken > 0
+        first = documents.next_position(self._earlier) if corpus.is_numbered else 0
         for old, new in parts:
+            if first and not self._again:  # after hashing, so that the ledger knows it next time
+                new = keyed.shifted(new, first)
+            if old is not None and self._keys:
+                old, new = keyed.mended(old, new)
             if old is not None:
                 own.add(old)
-                own.prove_old(again=self._again, large=large)
+                own.prove_old(again=self._again, large=large, keys=self._keys)
             own.add(new)
             own.consumed = corpus.passed + new.consumed
             if own.size >= CHUNK_BYTES:
@@ -251,10 +264,12 @@ class Reader:
             elif not new.data and parts.taken > 2:  # a long old part gives no chunk to stop after
                 self._journal.progress.update("reading", _share(own, corpus), self._cursor.tokens)
                 self._journal.poll(lambda: self._journal.checkpoint(may_stop=False))
+        if first and self._again:
+            documents.require_first_run(self._earlier, parts.text.digest)
         if self._shared.size + own.size > CHUNK_BYTES:
             yield from self._flush()
         if self._finish(source, parts, is_recalled=is_recalled):
-            own.prove_old(again=self._again, large=large)
+            own.prove_old(again=self._again, large=large, keys=self._keys)
         self._shared.take_text(own)
         self._shared.consumed = corpus.passed + source.size
         if large:

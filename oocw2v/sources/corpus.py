@@ -1,10 +1,11 @@
 """A corpus as a sequence of sources, each giving pieces that end between two tokens."""
 
 import functools
+import itertools
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -20,8 +21,10 @@ from oocw2v.sources import (
     documents,
     finding,
     iterables,
+    keyed,
     kinds,
     limits,
+    naming,
     opening,
     remote,
 )
@@ -56,13 +59,18 @@ class Reading:
     """How documents are picked and split."""
 
     def __init__(
-        self, settings: Settings, function: Tokenizer | None, budget: Budget | None
+        self, settings: Settings, function: Tokenizer | None, budget: Budget | None, keys: bool
     ) -> None:
-        self.settings, self.function, self._budget = settings, function, budget
+        """With `keys`, pieces tell documents apart, as `keyed` describes."""
+        if not keys:
+            settings = settings.replace(document=None, id_field=None)
+        self.settings, self.function, self._budget, self.keys = settings, function, budget, keys
         sample = settings.sample_docs, settings.stratify, settings.seed
         sampling = settings.sample_docs < 1 and sample
         self.mark = repr((settings.field, settings.encoding, sampling)) + (settings.format or "")
-        self.needs_documents = bool(sampling) or settings.tokenizer == CUSTOM
+        if keys:
+            self.mark += repr((settings.document or "line", settings.id_field))
+        self.needs_documents = keys or bool(sampling) or settings.tokenizer == CUSTOM
 
     @property
     def room(self) -> limits.Room:
@@ -74,7 +82,9 @@ class Reading:
         settings = self.settings
         if settings.sample_docs < 1:
             key = key_for(settings.seed, xxhash.xxh32_intdigest(identity))
-            records = documents.sampled(records, settings.sample_docs, settings.stratify, key)
+            records = documents.sampled(
+                records, settings.sample_docs, settings.stratify, key, by_key=self.keys
+            )
         if self.function:
             records = map(functools.partial(documents.split_by, self.function), records)
         return records
@@ -83,18 +93,24 @@ class Reading:
         """The records of one plain file, whatever its format."""
         records = content.parts
         if content.plain:
-            records = documents.lines_in(member.name, content.parts, self.settings.tokenizer)
+            is_one = self.settings.document == "file"
+            cut = documents.whole_file if is_one else documents.lines_in
+            records = cut(member.name, content.parts, self.settings.tokenizer)
         return self.applied(records, member.head)
+
+    def joined(self, records: Iterator[Record]) -> Iterator[Piece]:
+        join = keyed.pieces_of if self.keys else documents.pieces_of
+        return join(records, self.settings.tokenizer)
 
     def pieces(self, member: Member, content: Content) -> Iterator[Piece]:
         """The pieces of one plain file. Text that is taken whole is never cut into lines."""
         tokenizer = self.settings.tokenizer
         if content.plain and not self.needs_documents:
             return map(Piece, decoding.between_tokens(content.parts, tokenizer))
-        if not content.plain:
+        if not content.plain and not self.keys:
             present = (record for record in content.parts if record.content is not ABSENT)
             content = content._replace(parts=present)
-        return documents.pieces_of(self.records(member, content), tokenizer)
+        return self.joined(self.records(member, content))
 
 
 class Sentences:
@@ -106,10 +122,13 @@ class Sentences:
         self._sentences, self._reading, self._texts = sentences, reading, texts
 
     def records(self, notes: Notes) -> Iterator[Record]:
-        return self._reading.applied(iterables.records(self._sentences, texts=self._texts), b"")
+        records = iterables.records(self._sentences, texts=self._texts)
+        if isinstance(self._sentences, naming.Identified):
+            records = self._sentences.keyed(records)
+        return self._reading.applied(records, b"")
 
     def pieces(self) -> Iterator[Piece]:
-        return documents.pieces_of(self.records(Notes()), self._reading.settings.tokenizer)
+        return self._reading.joined(self.records(Notes()))
 
 
 def _shown(path: str) -> str:
@@ -118,14 +137,21 @@ def _shown(path: str) -> str:
 
 def absolute(path: str) -> str:
     """A path that means the same from any folder."""
-    return path if remote.is_url(path) else str(Path(path).absolute())
+    if remote.is_url(path):
+        return path
+    return str(
+        Path(path).absolute() if os.path.lexists(path) else Path(path).expanduser().absolute()
+    )
 
 
 class File:
     """A file, with all that is packed in it."""
 
-    def __init__(self, found: finding.Found, reading: Reading) -> None:
+    def __init__(self, found: finding.Found, reading: Reading, folder: str = "") -> None:
+        """`folder` is what `absolute` put before the path that the user gave."""
         self.name, self.found, self._reading = _shown(found.path), found, reading
+        if reading.keys and not found.listed:  # the same key, however a stopped run is resumed
+            self.name = str(Path(self.name.removeprefix(folder)))
         self.size = self.stamp = 0
         self.repeatable = bool(found.listed)
         if found.listed:
@@ -164,18 +190,21 @@ class File:
         for member, content in self._contents(raw, notes):
             for piece in self._reading.pieces(member, content):
                 if piece.data:
-                    yield Piece(piece.data, piece.tokenized, raw.tell() if self.size else 0)
+                    yield piece._replace(consumed=raw.tell() if self.size else 0)
                     line_is_open = not piece.tokenized and piece.data[-1] not in b"\r\n"
             if line_is_open:
                 yield Piece(b"\n", consumed=raw.tell() if self.size else 0)
                 line_is_open = False
-        yield Piece(b"", False, self.size, notes.listed(), notes.ends_in_a_line)
+        may_go_on = notes.ends_in_a_line or self._reading.settings.document == "file"
+        yield Piece(b"", False, self.size, notes.listed(), may_go_on)
 
     def _contents(self, raw: IO[bytes], notes: Notes) -> Iterator[tuple[Member, Content]]:
         room, inner = self._reading.room, not self.found.named
         for member in containers.members(self.name, raw, notes, room, inner):
             try:
                 content = kinds.content_of(member, self._reading.settings, notes)
+                if content.plain and self._reading.keys:
+                    naming.refuse_unclear(member, self._reading.settings)
             except Unsuitable as error:
                 if not member.inner:
                     raise
@@ -188,14 +217,27 @@ class Corpus:
     """A path, a list of paths, or an iterable of token lists."""
 
     def __init__(
-        self, given: Any, settings: Settings, tokenizer: object = None, budget: Budget | None = None
+        self,
+        given: Any,
+        settings: Settings,
+        tokenizer: object = None,
+        budget: Budget | None = None,
+        *,
+        keys: bool | None = None,
+        first_names: Sequence[str] = (),
     ) -> None:
         """`tokenizer` is a function or a name, if one is known: then an iterable may hold texts.
 
         So it may for a model that splits texts. `whitespace` is also what lists of tokens leave.
+        Documents keep their `keys` if the method has a use for them. A resumed run has absolute
+        paths, and makes those keys from the `first_names` that they had.
         """
         function = tokenizer if callable(tokenizer) else None
-        self._given, self.reading = given, Reading(settings, function, budget)
+        keys = has_documents(settings) if keys is None else keys
+        self._given, self.reading = given, Reading(settings, function, budget, keys)
+        self._first_names = first_names
+        if isinstance(given, naming.Identified):
+            naming.refuse_unusable(given, keys, paths_of(given.items, texts=bool(tokenizer)))
         self._texts = tokenizer not in (None, CUSTOM) or settings.tokenizer in ("words", "chars")
         self.paths = paths_of(given, texts=bool(function))
         if self.paths and settings.tokenizer == CUSTOM and not function:
@@ -203,6 +245,7 @@ class Corpus:
                 "this model splits text with a function of your own; from Python, pass it again "
                 "as tokenizer="
             )
+        self.is_numbered = keys and not self.paths and not isinstance(given, naming.Identified)
         self.names = [_shown(path) for path in self.paths] if self.paths else [Sentences.name]
         self.size, self.passed = 0, 0  # bytes in all, and before the source now being read
         self.count, self.repeatable, self.notes = 0, True, Notes()
@@ -226,8 +269,22 @@ class Corpus:
     def _sources(self, notes: Notes) -> Iterator[Source]:
         if self.paths is None:
             yield Sentences(self._given, self.reading, self._texts)
-        for found in finding.find(self.paths or [], notes):
-            yield File(found, self.reading)
+        for path, name in itertools.zip_longest(self.paths or (), self._first_names):
+            folder = _folder_before(name, path) if name else ""
+            for found in finding.find([path], notes):
+                yield File(found, self.reading, folder)
+
+
+def has_documents(settings: Settings) -> bool:
+    """Whether the method gives each document a row."""
+    return bool(settings.method.startswith("doc2vec"))
+
+
+def _folder_before(name: str, path: str) -> str:
+    name = str(Path(name))
+    if name == ".":
+        return f"{path}/"
+    return path.removesuffix(name) if path.endswith(f"/{name}") else ""
 
 
 def paths_of(corpus: Any, *, texts: bool = False) -> list[str] | None:

@@ -24,6 +24,7 @@ class Piece(NamedTuple):
     consumed: int = 0  # bytes of the source read so far, for the progress bar
     notes: list[Note] | None = None  # about the whole source, on its last piece
     ends_in_a_line: bool = False  # likewise: the file stops before the end of its last line
+    sample: bytes = b""  # the start of the text, if this piece was tokenised as it was made
 
 
 def lines_in(name: str, blocks: Iterable[bytes], tokenizer: str) -> Iterator[Record]:
@@ -39,9 +40,24 @@ def lines_in(name: str, blocks: Iterable[bytes], tokenizer: str) -> Iterator[Rec
             first -= 1
 
 
-def sampled(records: Iterable[Record], share: float, stratify: bool, key: int) -> Iterator[Record]:
-    """Each by its own chance; or if stratified, one from each run of 1 / `share`."""
-    for number, record in enumerate(records):
+def whole_file(name: str, blocks: Iterable[bytes], tokenizer: str) -> Iterator[Record]:
+    """One document, in parts if it is longer than a piece."""
+    for number, text in enumerate(decoding.between_tokens(blocks, tokenizer)):
+        if text or not number:
+            yield Record(text, name)
+
+
+def sampled(
+    records: Iterable[Record], share: float, stratify: bool, key: int, *, by_key: bool
+) -> Iterator[Record]:
+    """Each by its own chance; or if stratified, one from each run of 1 / `share`.
+
+    With `by_key`, records in a row that share a key are kept or left together.
+    """
+    number, last = -1, None
+    for record in records:
+        if not by_key or record.key != last:
+            number, last = number + 1, record.key
         if stratify:
             run = math.floor(number * share + 1e-9)
             first, end = (math.ceil((each - 1e-9) / share) for each in (run, run + 1))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from oocw2v.options import Settings
-from oocw2v.sources import choosing
+from oocw2v.sources import choosing, naming
 from oocw2v.sources.choosing import Evidence
 from oocw2v.sources.notes import BadRecords
 from oocw2v.sources.records import ABSENT, Record
@@ -31,11 +31,14 @@ class Field(NamedTuple):
 
     name: str
     sentences: bool  # its lists of strings hold texts, rather than tokens
+    id_name: str | None = None  # the field with the documents' keys
 
     @classmethod
-    def of(cls, name: str, evidence: Evidence, settings: Settings) -> "Field":
+    def of(
+        cls, name: str, evidence: Evidence, settings: Settings, id_name: str | None = None
+    ) -> "Field":
         """Under the `whitespace` tokeniser, every list is one of tokens."""
-        return cls(name, evidence.sentences and settings.tokenizer != "whitespace")
+        return cls(name, evidence.sentences and settings.tokenizer != "whitespace", id_name)
 
 
 def leaves(value: Any, name: str = "", depth: int = 5) -> Iterator[tuple[str, Any]]:
@@ -79,7 +82,8 @@ def chosen(
     evidence = {field: choosing.weigh(values) for field, values in samples.items()}
     has_names = bool(samples.keys() - {""})
     field = choosing.choose(name, settings, evidence, whole=whole) if has_names else ""
-    found = Field.of(field, evidence.get(field) or choosing.weigh([]), settings)
+    id_name = naming.id_field(name, settings, samples) if first else None
+    found = Field.of(field, evidence.get(field) or choosing.weigh([]), settings, id_name)
     return found, _rejoined(first, entries)
 
 
@@ -123,13 +127,25 @@ def _picked(record: Any, field: str, sparse: bool) -> list[Any]:
     return values
 
 
+def _key_in(record: Any, field: str) -> str:
+    values = _picked(record, field, False) if isinstance(record, dict) else []
+    if len(values) != 1:
+        raise ValueError(f"the record has {len(values) or 'no'} values of {field!r}, for one key")
+    return naming.key_from(values[0])
+
+
 def documents(
     entries: Iterator[Entry], field: Field, bad: BadRecords, *, sparse: bool = False
 ) -> Iterator[Record]:
     """If `sparse`, a record without the field is an empty document, and no fault."""
+    number = on_line = 0
     for entry in entries:
+        on_line = on_line + 1 if entry.number == number else 1  # an array may be on one line
         number, found = entry.number, []
+        key = f"{bad.name}:{number}" if on_line == 1 else f"{bad.name}:{number}.{on_line}"
         try:
+            if field.id_name:
+                key = _key_in(entry.value, field.id_name)
             for value in _picked(entry.value, field.name, sparse):
                 found += documents_in(value, field.sentences)
         except UnicodeError:
@@ -140,5 +156,5 @@ def documents(
             bad.good += 1
             del entry
             for document in found or [ABSENT]:
-                yield Record(document, f"{bad.name}:{number}")
+                yield Record(document, key)
     bad.check()

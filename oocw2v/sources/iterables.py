@@ -13,7 +13,7 @@ from oocw2v.sources.rules import BREAK, GAP
 
 _TO_STREAM = bytes.maketrans(b"\0", GAP)
 _TOKENS_AT_ONCE = 1 << 14
-_MISSING = ("None", "nan", "<NA>")  # how data frames show an empty cell
+MISSING = ("None", "nan", "<NA>")  # how data frames show an empty cell
 
 
 def records(items: Iterable[Any], *, texts: bool) -> Iterator[Record]:
@@ -31,7 +31,7 @@ def _content(item: Any, number: int, texts: bool) -> bytes | Iterable[Any]:
             return item.encode()
         except UnicodeEncodeError as error:
             raise _half_a_pair(error, number) from None
-    if texts and not isinstance(item, Iterable) and str(item) in _MISSING:
+    if texts and not isinstance(item, Iterable) and str(item) in MISSING:
         return b""
     if isinstance(item, str | bytes | Mapping) or not isinstance(item, Iterable):
         raise _refuse(item, number)

@@ -8,7 +8,7 @@ from typing import IO, Any
 from oocw2v.base.extras import require
 from oocw2v.errors import Error
 from oocw2v.options import Settings
-from oocw2v.sources import choosing, containers, fields, limits, pages
+from oocw2v.sources import choosing, containers, fields, limits, naming, pages
 from oocw2v.sources.fields import Entry, Field
 from oocw2v.sources.notes import BadRecords, Notes
 from oocw2v.sources.records import Record
@@ -36,9 +36,9 @@ def _read(member: containers.Member, settings: Settings, bad: BadRecords) -> Ite
             file = _File(
                 member, raw, parquet.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False)
             )
-            field, column = file.choose(settings)
+            field, columns = file.choose(settings)
             yield field.name
-            yield from fields.documents(file.entries(column), field, bad, sparse=True)
+            yield from fields.documents(file.entries(*columns), field, bad, sparse=True)
         except Error:
             raise
         except (require("pyarrow", "parquet", "").ArrowException, OSError, ValueError) as error:
@@ -52,8 +52,8 @@ class _File:
         for number, leaf in enumerate(file.schema):
             self._columns.setdefault(_WRAPPERS.sub("", leaf.path), []).append(number)
 
-    def choose(self, settings: Settings) -> tuple[Field, str]:
-        """The field and its column. Columns are tried one by one, and only those that matter."""
+    def choose(self, settings: Settings) -> tuple[Field, list[str]]:
+        """The field and the columns to read. They are tried one by one, if they matter."""
         wanted = settings.field or ""
         named = [each for each in self._columns if _is_inside(wanted.casefold(), each.casefold())]
         evidence, homes = {}, {}
@@ -66,7 +66,9 @@ class _File:
             for name, values in samples.items():
                 evidence[name], homes[name] = choosing.weigh(values), column
         name = choosing.choose(self._member.name, settings, evidence, whole=True)
-        return Field.of(name, evidence[name], settings), homes[name]
+        id_name = naming.id_field(self._member.name, settings, self._columns)
+        columns = [homes[name], id_name] if id_name else [homes[name]]
+        return Field.of(name, evidence[name], settings, id_name), columns
 
     def _sample(self, column: str, is_likely: bool, wanted: str | None) -> dict[str, list[Any]]:
         """A likely column is searched until it has values; one of large images is passed over."""
@@ -86,9 +88,10 @@ class _File:
         inside = [name for name in samples if _is_inside(name, column)]
         return {name: samples[name] for name in inside} or {column: []}
 
-    def entries(self, column: str) -> Iterator[Entry]:
-        """Each row, with nothing but this column."""
-        leaves, numbers = self._columns[column], itertools.count(1)
+    def entries(self, *columns: str) -> Iterator[Entry]:
+        """Each row, with nothing but these columns."""
+        leaves = sorted({leaf for column in columns for leaf in self._columns[column]})
+        numbers = itertools.count(1)
         paths = [self._file.schema.column(leaf).path for leaf in leaves]
         for group in range(self._file.num_row_groups):
             facts = self._file.metadata.row_group(group)

@@ -19,4 +19,4 @@ class Record(NamedTuple):
     """One document. Records in a row that share a key came from one line, row or object."""
 
     content: bytes | Iterable[Any]  # UTF-8 text to be split, or tokens to keep verbatim
-    key: str | None = None  # `path:line`, or the position in an iterable from 0
+    key: str | None = None  # its ID; or else `path`, `path:line`, or its position from 0

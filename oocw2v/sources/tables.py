@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from oocw2v.options import Settings
-from oocw2v.sources import choosing, decoding, delimited, fields, limits
+from oocw2v.sources import choosing, decoding, delimited, fields, limits, naming
+from oocw2v.sources.delimited import Row
 from oocw2v.sources.layout import Layout
 from oocw2v.sources.notes import BadRecords
 from oocw2v.sources.records import Record
@@ -50,7 +51,7 @@ def _tokens(cell: str) -> list[str]:
     return tokens
 
 
-def _cells(blocks: Iterator[bytes], layout: Layout, bad: BadRecords) -> Iterator[tuple[int, bytes]]:
+def _rows(blocks: Iterator[bytes], layout: Layout, bad: BadRecords) -> Iterator[tuple[int, Row]]:
     header = [title.encode().decode("latin-1") for title in layout.header]
     column, width, separator = layout.column, len(header), layout.dialect.separator
     for number, row in delimited.rows(blocks, layout.dialect, width, layout.first_line, bad):
@@ -61,18 +62,39 @@ def _cells(blocks: Iterator[bytes], layout: Layout, bad: BadRecords) -> Iterator
         if len(row) <= column or any(row[width:]):
             bad.add(number, f"{len(row):,} fields where the header has {width:,}")
         else:
-            yield number, row[column].encode("latin-1")
+            yield number, row
 
 
 def column(
     blocks: Iterator[bytes], layout: Layout, settings: Settings, bad: BadRecords
 ) -> Iterator[Record]:
     """A document for each row."""
+    return _documents(blocks, layout, settings, bad, _id_column(bad.name, layout, settings))
+
+
+def _id_column(name: str, layout: Layout, settings: Settings) -> int | None:
+    """By its title, or else by its number."""
+    numbers = [str(number + 1) for number in range(len(layout.header))]
+    is_numbered = settings.id_field in numbers and settings.id_field not in layout.header
+    titles = numbers if is_numbered or not any(layout.header) else layout.header
+    title = naming.id_field(name, settings, titles)
+    return None if title is None else titles.index(title)
+
+
+def _key_in(row: Row, column: int) -> str:
+    return naming.key_from(row[column].encode("latin-1").strip() if column < len(row) else "")
+
+
+def _documents(
+    blocks: Iterator[bytes], layout: Layout, settings: Settings, bad: BadRecords, ids: int | None
+) -> Iterator[Record]:
     lists = holds_lists(layout.sample)
     sample = [_parsed_or_empty(cell) for cell in layout.sample[:100]] if lists else []
     field = fields.Field.of(layout.field, choosing.weigh(sample), settings)
-    for number, cell in _cells(blocks, layout, bad):
+    for number, row in _rows(blocks, layout, bad):
+        cell = row[layout.column].encode("latin-1")
         try:
+            key = f"{bad.name}:{number}" if ids is None else _key_in(row, ids)
             found: Any = [cell]
             if lists:
                 found = fields.documents_in(_tokens(cell.decode()), field.sentences) or [b""]
@@ -81,7 +103,7 @@ def column(
         else:
             bad.good += 1
             for document in found:
-                yield Record(document, f"{bad.name}:{number}")
+                yield Record(document, key)
     bad.check()
 
 
