@@ -60,11 +60,22 @@ def forecast(
         raise InputError(f"the corpus is empty: {corpus.names[0]} holds no words")
     seconds, spectrum = (time.monotonic() - began) / skim.share, census.projected(skim.share)
     words, covered = spectrum.above(settings.min_count)
+    tokens, phrased = spectrum.tokens, None
+    if settings.phrases:
+        from oocw2v.estimate import phrases
+
+        phrased = phrases.tried(text, tokens, settings, resources, budget)
+        words, tokens = words + phrased.words, tokens * (1 - phrased.share_joined)
     words = max(1, min(round(words), settings.max_vocab or 2**63))
     sizes = census.entries / skim.share, census.key_bytes / census.entries, seconds
-    size = costs.Sized(spectrum, words, covered * spectrum.tokens, *sizes)
+    size = costs.Sized(spectrum._replace(tokens=tokens), words, covered * tokens, *sizes)
+    # The trial's --min-count of 1 would make a phrase of nearly any pair.
+    plain = settings.replace(phrases=0, phrase_threshold=None, phrase_scoring="default")
+    priced = costs.estimate(size, text, plain, resources, budget)
     warnings = [*corpus.notes.lines(), advice.about(text[0].data, settings.tokenizer)]
     warnings.append("the stream had not ended; these figures cover only its start" * skim.cut_short)
+    if phrased:
+        warnings.append("the tables of --min-count and --sample-docs leave the phrases out")
 
     def level(name: str, value: float, min_count: int, share: float) -> dict[str, float]:
         keys, coverage = spectrum.above(min_count, share)
@@ -76,13 +87,13 @@ def forecast(
         "bytes": corpus.size,
         "sampled": round(skim.share, 6),
         "examples": _examples(text[0], settings.tokenizer),
-        "tokens": round(spectrum.tokens),
+        "tokens": round(tokens),
         "words": words if covered else 0,
         "dim": settings.dim,
         "min_counts": [
             level("min_count", n, n, 1) for n in sorted({*MIN_COUNTS, settings.min_count})
         ],
         "sample_docs": [level("fraction", part, settings.min_count, part) for part in FRACTIONS],
-        **costs.estimate(size, text, settings, resources, budget),
+        **(phrased.to(priced, settings.phrases) if phrased else priced),
         "warnings": list(filter(None, warnings)),
     }

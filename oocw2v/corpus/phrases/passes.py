@@ -164,19 +164,19 @@ class _Pass:
 
     def _tasks(self, records: Array, first: int) -> Iterator[_Task]:
         filled = np.flatnonzero(np.diff(records["ids"][:first]))
-        before = _last_key(self._read(records[filled[-1]]), b"") if len(filled) else b""
+        before = _last_key(read_chunk(self.chunks, records[filled[-1]]), b"") if len(filled) else b""
         for record in records[first:]:
-            chunk = self._read(record)
+            chunk = read_chunk(self.chunks, record)
             yield _Task(chunk, before)
             before = _last_key(chunk, before)
 
-    def _read(self, record: Array) -> Counted:
-        chunks = self.chunks
-        keys = chunks.keys.read_bytes(*record["keys"].tolist())
-        counts = chunks.counts.read(*record["counts"].tolist())
-        ids = chunks.ids.read(*record["ids"].tolist())
-        refuse_strays(ids, SENTENCE_END, len(counts), chunks.ids.path)
-        return Counted(keys, counts, ids, 0)
+
+def read_chunk(chunks: Chunks, record: Array) -> Counted:
+    keys = chunks.keys.read_bytes(*record["keys"].tolist())
+    counts = chunks.counts.read(*record["counts"].tolist())
+    ids = chunks.ids.read(*record["ids"].tolist())
+    refuse_strays(ids, SENTENCE_END, len(counts), chunks.ids.path)
+    return Counted(keys, counts, ids, 0)
 
 
 def _last_key(chunk: Counted, before: bytes) -> bytes:
