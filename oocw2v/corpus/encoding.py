@@ -1,4 +1,4 @@
-"""The corpus as one array of rows, with -1 after each sentence."""
+"""The corpus as one array of rows, with -1 after each sentence, or -2 less its document's row."""
 
 from dataclasses import dataclass
 
@@ -31,14 +31,14 @@ def _to_rows(ids: Array, rows: Array, last: int, left_out: Array) -> tuple[int, 
     """
     size = tokens = neighbours = rare = rare_before = 0
     for each in ids:
-        row = SENTENCE_END if each == SENTENCE_END else rows[each]
-        if row >= 0 or (each == SENTENCE_END and last >= 0):
+        row = each if each < 0 else rows[each]
+        if row >= 0 or (each < 0 and last >= 0):
             tokens += row >= 0
             neighbours += row >= 0 and last >= 0
             ids[size] = last = row
             size += 1
             rare_before = rare
-        elif each == SENTENCE_END:
+        elif each < 0:
             rare = rare_before
         else:
             left_out[rare, 0], left_out[rare, 1] = size, each
@@ -57,6 +57,7 @@ def encode(
         last = int(read_padded(out, len(out) - 1, len(out), SENTENCE_END)[0])
         entry_rows = rows.read(*records["counts"][number].tolist())
         refuse_strays(ids, SENTENCE_END, len(entry_rows), chunks.ids.path)
+        chunks.name_sentences(number, ids)
         left_out = np.empty((len(ids), 2), np.int32)
         size, tokens, neighbours, count = _to_rows(ids, entry_rows, last, left_out)
         out.append(ids[:size])
