@@ -1,18 +1,22 @@
 """Word-similarity and analogy sets, scored as gensim scores them."""
 
+import contextlib
 import itertools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, spans, unit
+from oocw2v.base.budget import Budget
 from oocw2v.base.progress import Progress
 from oocw2v.errors import InputError
-from oocw2v.query import lookup
+from oocw2v.query import held_out, lookup
 from oocw2v.query.questions import Questions, TooLarge, fold
 from oocw2v.query.search import Searcher
 from oocw2v.sources import finding
-from oocw2v.sources.notes import Notes
+from oocw2v.sources.events import naming
+from oocw2v.sources.notes import Notes, Unsuitable
 from oocw2v.store.snapshot import Snapshot
 
 LIMIT = 300_000  # rows that count as known
@@ -20,26 +24,52 @@ FLOATS_AT_ONCE = 1 << 19
 QUESTIONS_AT_ONCE = 8192
 
 
-def evaluate(searcher: Searcher, path: str, limit: int) -> dict[str, Any]:
-    """A file's scores. For a folder or a pattern, `results` lists those of each set in it."""
-    results, refusals = [], []
+def sets_in(path: str, spare_bytes: int) -> Iterator[tuple[Questions, bool]]:
+    """A file's questions, or those of each set in a folder; and whether it was named outright."""
+    refusals, is_empty = [], True
     for found in finding.find([path], Notes()):
         try:
-            questions = Questions(found.path, 2 * searcher.spare_bytes)
+            questions = Questions(found.path, spare_bytes)
         except InputError as error:
             if found.named or isinstance(error, TooLarge):
                 raise
             refusals.append(str(error))  # such as a README
             continue
-        results.append(_scores(searcher, questions, limit))
-        if found.named:
-            return results[0]
-    if not results:
+        is_empty = False
+        yield questions, found.named
+    if is_empty:
         example = f" ({refusals[0]})" if refusals else ""
         raise InputError(f"{path} holds no similarity or analogy set{example}")
     for refusal in refusals:
         Progress().warn(f"skipped: {refusal}")
+
+
+def evaluate(searcher: Searcher, path: str, limit: int) -> dict[str, Any]:
+    """A file's scores. For a folder or a pattern, `results` lists those of each set in it."""
+    results = []
+    for questions, is_named in sets_in(path, 2 * searcher.spare_bytes):
+        results.append(_scores(searcher, questions, limit))
+        if is_named:
+            return results[0]
     return {"results": results}
+
+
+def evaluate_any(
+    searcher: Searcher, path: str, limit: int | None, options: Mapping[str, Any], budget: Budget
+) -> dict[str, Any]:
+    """As `evaluate`; or if the model or the options name a session's field, of held-out events."""
+    model = searcher.model
+    settings = model.settings.for_new_data().changed(options)
+    if not naming.is_log(settings, has_files=True):
+        return evaluate(searcher, path, limit or LIMIT)
+    try:
+        questions = held_out.questions_in(model, [path], settings, budget)
+    except Unsuitable:
+        if settings.log_is_inherited:  # a model of events may be given a set too
+            with contextlib.suppress(InputError):
+                return evaluate(searcher, path, limit or LIMIT)
+        raise
+    return {"file": path, **held_out.scores(model, questions, limit)}
 
 
 class _Words:

@@ -38,11 +38,20 @@ def output_table(model: Snapshot) -> Table:
     )
 
 
+def _weighted(model: Snapshot, counts: Array) -> Floats:
+    weights: Floats = model.settings.ns_exponent * np.log(np.maximum(counts, 1))
+    return weights.astype(np.float32)
+
+
 def biases(model: Snapshot, start: int, end: int) -> Floats:
     """What is added to the products of these rows. An imported key may have no count."""
-    counts = np.maximum(model.vocabulary.counts.read(start, end), 1)
-    weights: Floats = (model.settings.ns_exponent * np.log(counts)).astype(np.float32)
-    return weights
+    return _weighted(model, model.vocabulary.counts.read(start, end))
+
+
+def biases_of(model: Snapshot, rows: Array) -> Floats:
+    """Likewise for any rows."""
+    distinct, places = np.unique(rows, return_inverse=True)
+    return _weighted(model, model.vocabulary.counts_of(distinct)[places])
 
 
 def query(model: Snapshot, keys: Any) -> Query:
@@ -57,17 +66,19 @@ def query(model: Snapshot, keys: Any) -> Query:
     return Query((total / len(rows)).astype(np.float32), rows)
 
 
-def scores(model: Snapshot, queries: Floats) -> Iterator[tuple[int, Floats]]:
-    """One scan. Each stretch of rows gives its first, and a line of scores for each query."""
+def scores(model: Snapshot, queries: Floats, rows: int) -> Iterator[tuple[int, Floats]]:
+    """One scan of the first `rows`. Each stretch gives its first, and scores for each query."""
     table = output_table(model)
-    for start, end in spans(len(table), min(table.batch, SCORES_AT_ONCE // len(queries))):
-        yield start, queries @ table.read(start, end).T + biases(model, start, end)
+    for start, end in spans(rows, min(table.batch, SCORES_AT_ONCE // len(queries))):
+        found = queries @ table.read(start, end).T
+        found += biases(model, start, end)
+        yield start, found
 
 
 def _best(model: Snapshot, asked: Query, count: int) -> tuple[Array, Floats]:
     """Ties go to the earlier row."""
     rows, best = np.zeros(0, np.int64), np.zeros(0, np.float32)
-    for first, (line,) in scores(model, asked.vector[None]):
+    for first, (line,) in scores(model, asked.vector[None], len(model.vectors)):
         bar = best[-1] if len(best) == count else -np.inf
         found = np.setdiff1d(first + np.flatnonzero(line > bar), asked.rows)
         rows, best = np.append(rows, found), np.append(best, line[found - first])

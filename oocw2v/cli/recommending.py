@@ -1,0 +1,76 @@
+"""The commands that lead from a corpus to recommendations."""
+
+import json
+import time
+from typing import Annotated, Any
+
+import typer
+
+from oocw2v.base import progress, system
+from oocw2v.cli import querying, running, wording
+from oocw2v.cli.options import CorpusPaths, Json, Memory, ModelPath, taking
+from oocw2v.errors import Stopped
+from oocw2v.model import Model
+from oocw2v.options import Hardware, Learning, Sampling
+from oocw2v.store.journal import Control
+from oocw2v.tuning import USUAL_TIME, search
+
+app = typer.Typer()
+
+
+@app.command()
+def predict(
+    model: ModelPath,
+    keys: Annotated[list[str], typer.Argument(metavar="KEY...", help="Keys that have occurred.")],
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many keys.")] = 10,
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Print the keys likeliest to occur with these, as key<TAB>score lines, best first.
+
+    Example: oocw2v predict shop.model 85123A 71053
+    """
+    with Model(model, memory=memory) as opened:
+        found = opened._predicted(keys, top)
+        if as_json:
+            items = (json.dumps({"key": key, "score": score}) for key, score in found)
+            querying._print_json('{"predicted": [', items, "]}")
+        else:
+            querying._write(f"{wording.cell(key)}\t{score:.6f}\n" for key, score in found)
+
+
+@app.command()
+@taking(Learning, Sampling, Hardware)
+def tune(
+    corpus: CorpusPaths,
+    evaluate: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="A similarity or analogy set to score by, or for a log some held-out events; may "
+            "be repeated.  [default: the last events of a log's sessions]",
+        ),
+    ] = None,
+    max_time: Annotated[str, typer.Option(metavar="TIME", help="How long to search.")] = USUAL_TIME,
+    cluster: Annotated[str | None, typer.Option(hidden=True)] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Search the settings that are not given, and print the train command. Run again, it goes on.
+
+    Example: oocw2v tune log.csv --session-field user --field item --time-field time
+    """
+    control = Control(progress.for_user(True), time.monotonic() - system.process_age())
+    running._stop_on_signals(control)
+    options |= {"max_time": max_time, "cluster": cluster}
+    try:
+        facts = search(running._paths(corpus), evaluate or [], options, control)
+    except Stopped as stop:
+        control.progress.say(str(stop))
+        is_interrupt = control.stop_reason == "Ctrl-C"
+        raise typer.Exit(running.INTERRUPTED if is_interrupt else running.STOPPED) from None
+    control.progress.say(
+        f"{facts['measure']} {facts['score']:.4f}, against {facts['default_score']:.4f} by default, "
+        f"after {wording.counted(len(facts['trials']), 'trial')}"
+    )
+    print(json.dumps(facts) if as_json else facts["command"])
