@@ -10,9 +10,9 @@ from oocw2v.sources.notes import Unsuitable
 
 USUAL_NAMES = ("text", "tokens", "content", "body", "sentence", "document", "article")
 OTHER_SHAPES = (
-    "If each row is a basket of keys, pass --format baskets. If each is one event, first group "
-    "them into a basket for each user or session, as pandas does with "
-    "events.groupby('user')['item'].agg(list).to_csv('sessions.csv')"
+    "If each row is a basket of keys, pass --format baskets. If each is one event, name who did "
+    "what and when, as in --session-field user --field item --time-field time, and perhaps "
+    "--session-gap 30m"
 )
 _DATE = re.compile(
     r"\d:\d\d|\d[-/.] ?\w+[-/.] ?\d|\d\w{0,2}\.? (de )?[^\W\d]{3,}\.?,? (de )?\d\d"
