@@ -73,7 +73,7 @@ def _of_text(
         return Content(fields.documents(entries, field, bad), kind, field.name, in_lines=in_lines)
     if not chosen and wiki.looks_like(head):
         lines = documents.lines_in(name, blocks, settings.tokenizer)
-        return Content(wiki.articles(lines), "WikiExtractor's articles")
+        return Content(wiki.articles(lines, settings), "WikiExtractor's articles")
     if chosen != "text" and (table := _table(member, head, suffix, settings, notes)):
         kind = f"CSV with {layout.SEPARATORS[table.dialect.separator]}"
         return Content(tables.column(blocks, table, settings, bad), kind, table.field)
