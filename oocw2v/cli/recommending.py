@@ -69,8 +69,6 @@ def tune(
         control.progress.say(str(stop))
         is_interrupt = control.stop_reason == "Ctrl-C"
         raise typer.Exit(running.INTERRUPTED if is_interrupt else running.STOPPED) from None
-    control.progress.say(
-        f"{facts['measure']} {facts['score']:.4f}, against {facts['default_score']:.4f} by default, "
-        f"after {wording.counted(len(facts['trials']), 'trial')}"
-    )
+    scores = "{measure} {score:.4f}, against {default_score:.4f} by default".format_map(facts)
+    control.progress.say(f"{scores}, after {wording.counted(len(facts['trials']), 'trial')}")
     print(json.dumps(facts) if as_json else facts["command"])
