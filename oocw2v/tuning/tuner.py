@@ -103,7 +103,7 @@ class Tuner:
         stamps = [source.stamp for source in sources]
         described = WORK_VERSION, stamps, sorted(self._given), vars(corpus.reading.settings)
         cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "oocw2v")  # noqa: PTH111
-        folder = (scratch or cache) / f"tune-{xxhash.xxh3_64_hexdigest(repr(described))}"
+        folder = (scratch or cache) / f"tune-{xxhash.xxh3_64_hexdigest(repr(described).encode())}"
         if all(stamps) and not corpus.reading.function:
             with contextlib.suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
