@@ -41,9 +41,11 @@ class _Known:
 @contextlib.contextmanager
 def keys_in(model: Snapshot | None) -> Iterator[Vocabulary | None]:
     """The keys of the model's documents, if it has any."""
-    keys = model.keys_of(TABLE) if model and TABLE in model.generation["tables"] else None
-    with contextlib.closing(keys) if keys is not None else contextlib.nullcontext():
-        yield keys
+    if not model or TABLE not in model.generation["tables"]:
+        yield None
+        return
+    with model.facing(TABLE) as documents:
+        yield documents.vocabulary
 
 
 def next_position(model: Snapshot | None) -> int:
