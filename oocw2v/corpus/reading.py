@@ -151,7 +151,7 @@ class Reader:
                 self._journal.checkpoint(may_stop=False)
                 raise
 
-        coming = self._batches(corpus, tokenizer)
+        coming = self._of_log(corpus) if corpus.is_log else self._batches(corpus, tokenizer)
         for batch in iter(next_batch, None):
             self._advise(batch, tokenizer)
             texts = [batch.old, batch.pieces] if batch.old else [batch.pieces]
@@ -160,6 +160,7 @@ class Reader:
                 store_oldest()
         while pending:
             store_oldest()
+        self._journal.work.discard("events-")
         records, notes = stored.records(), Notes(corpus.notes.tally | self._notes.tally)
         too_long = int(records["too_long"].sum())
         said = notes.lines()
@@ -215,6 +216,24 @@ class Reader:
         cursor.texts += sum(value == ledger.WHOLE for _, value in batch.pairs)
         cursor.grown += len(batch.grown)
         cursor.first_grown = cursor.first_grown or "".join(batch.grown[:1])
+
+    def _of_log(self, corpus: Corpus) -> Iterator[_Batch]:
+        """Sort the events now, which also fills the ledger. `partial` counts the bytes since."""
+        from oocw2v.corpus.events import sessions  # compiles what text has no use for
+
+        cursor, log = self._cursor, sessions.sort(self._journal, corpus, self._known, self._run)
+        for name in ("repeats", "grown", "first_grown", "texts"):
+            setattr(cursor, name, getattr(log.scanned, name))
+        cursor.notes.update(log.scanned.notes)
+        size = len(log.text) + len(log.old_text)
+
+        def batch_of(piece: Piece) -> _Batch:
+            batch = _Batch([piece]) if piece.consumed <= len(log.text) else _Batch(old=[piece])
+            batch.partial = piece.consumed, 0
+            batch.consumed = corpus.size * piece.consumed // size
+            return batch
+
+        return map(batch_of, log.pieces(cursor.partial[0], CHUNK_BYTES))
 
     def _batches(self, corpus: Corpus, tokenizer: str) -> Iterator[_Batch]:
         """Small sources share a chunk. A large one has its own, so that they can be dropped."""

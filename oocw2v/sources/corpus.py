@@ -30,6 +30,7 @@ from oocw2v.sources import (
 )
 from oocw2v.sources.containers import Member
 from oocw2v.sources.documents import Piece
+from oocw2v.sources.events.naming import is_log
 from oocw2v.sources.kinds import Content
 from oocw2v.sources.notes import Notes, Unsuitable
 from oocw2v.sources.records import ABSENT, Record, Tokenizer
@@ -68,6 +69,9 @@ class Reading:
         sample = settings.sample_docs, settings.stratify, settings.seed
         sampling = settings.sample_docs < 1 and sample
         self.mark = repr((settings.field, settings.encoding, sampling)) + (settings.format or "")
+        self.is_log = bool(settings.session_field) and settings.format not in ("text", "baskets")
+        if self.is_log:
+            self.mark += repr((settings.session_field, settings.time_field))
         if keys:
             self.mark += repr((settings.document or "line", settings.id_field))
         self.needs_documents = keys or bool(sampling) or settings.tokenizer == CUSTOM
@@ -149,7 +153,7 @@ class File:
 
     def __init__(self, found: finding.Found, reading: Reading, folder: str = "") -> None:
         """`folder` is what `absolute` put before the path that the user gave."""
-        self.name, self.found, self._reading = _shown(found.path), found, reading
+        self.name, self.found, self.reading = _shown(found.path), found, reading
         if reading.keys and not found.listed:  # the same key, however a stopped run is resumed
             self.name = str(Path(self.name.removeprefix(folder)))
         self.size = self.stamp = 0
@@ -172,13 +176,13 @@ class File:
             self._stamp((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
     def _stamp(self, facts: tuple[int | str, ...]) -> None:
-        described = f"{facts}{self._reading.mark}".encode(errors="replace")
+        described = f"{facts}{self.reading.mark}".encode(errors="replace")
         self.stamp = xxhash.xxh3_64_intdigest(described) | 1
 
     def records(self, notes: Notes) -> Iterator[Record]:
         with opening.open_binary(self.found.path) as raw:
             for member, content in self._contents(raw, notes):
-                yield from self._reading.records(member, content)
+                yield from self.reading.records(member, content)
 
     def pieces(self) -> Iterator[Piece]:
         with opening.open_binary(self.found.path) as raw:
@@ -188,23 +192,28 @@ class File:
         """The pieces of `raw`, which is this file or a part of it."""
         notes, line_is_open = Notes(), False
         for member, content in self._contents(raw, notes):
-            for piece in self._reading.pieces(member, content):
+            for piece in self.reading.pieces(member, content):
                 if piece.data:
                     yield piece._replace(consumed=raw.tell() if self.size else 0)
                     line_is_open = not piece.tokenized and piece.data[-1] not in b"\r\n"
             if line_is_open:
                 yield Piece(b"\n", consumed=raw.tell() if self.size else 0)
                 line_is_open = False
-        may_go_on = notes.ends_in_a_line or self._reading.settings.document == "file"
+        may_go_on = notes.ends_in_a_line or self.reading.settings.document == "file"
         yield Piece(b"", False, self.size, notes.listed(), may_go_on)
 
     def _contents(self, raw: IO[bytes], notes: Notes) -> Iterator[tuple[Member, Content]]:
-        room, inner = self._reading.room, not self.found.named
+        if self.reading.is_log:
+            raise SettingsError(
+                f"{self.name} would be read as a log of events, which has no documents; give each "
+                "session as a list of items, or as a line with --format text or --format baskets"
+            )
+        room, inner = self.reading.room, not self.found.named
         for member in containers.members(self.name, raw, notes, room, inner):
             try:
-                content = kinds.content_of(member, self._reading.settings, notes)
-                if content.plain and self._reading.keys:
-                    naming.refuse_unclear(member, self._reading.settings)
+                content = kinds.content_of(member, self.reading.settings, notes)
+                if content.plain and self.reading.keys:
+                    naming.refuse_unclear(member, self.reading.settings)
             except Unsuitable as error:
                 if not member.inner:
                     raise
@@ -240,7 +249,8 @@ class Corpus:
             naming.refuse_unusable(given, keys, paths_of(given.items, texts=bool(tokenizer)))
         self._texts = tokenizer not in (None, CUSTOM) or settings.tokenizer in ("words", "chars")
         self.paths = paths_of(given, texts=bool(function))
-        if self.paths and settings.tokenizer == CUSTOM and not function:
+        self.is_log = is_log(settings, has_files=bool(self.paths))
+        if self.paths and settings.tokenizer == CUSTOM and not (function or self.is_log):
             raise SettingsError(
                 "this model splits text with a function of your own; from Python, pass it again "
                 "as tokenizer="
