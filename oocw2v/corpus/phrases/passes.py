@@ -46,7 +46,7 @@ def find_and_join(
     for number in range(1, settings.phrases + 1):
         scoped = Scoped(journal, f"phrase-{number}-")
         joined = Chunks(ScopedWork(journal.work, f"chunk-{number}-"), [[new, total]], again=True)
-        joined.documents = getattr(chunks, "documents", None)  # sentences end where they did
+        joined.documents = chunks.documents  # each sentence still ends in the same chunk
         each = _Pass(scoped, number, chunks, arrays, _threads(journal, chunks, budget), whole)
         result = scoped.stage("pass", Phrased, functools.partial(each.run, settings, joined))
         for spent in (chunks.keys, chunks.counts, chunks.ids):
@@ -164,7 +164,9 @@ class _Pass:
 
     def _tasks(self, records: Array, first: int) -> Iterator[_Task]:
         filled = np.flatnonzero(np.diff(records["ids"][:first]))
-        before = _last_key(read_chunk(self.chunks, records[filled[-1]]), b"") if len(filled) else b""
+        before = (
+            _last_key(read_chunk(self.chunks, records[filled[-1]]), b"") if len(filled) else b""
+        )
         for record in records[first:]:
             chunk = read_chunk(self.chunks, record)
             yield _Task(chunk, before)
