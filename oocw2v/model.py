@@ -28,6 +28,7 @@ from oocw2v.query.lookup import Key
 from oocw2v.query.search import Searcher
 from oocw2v.report.page import write_report
 from oocw2v.runs import cleaning, starting
+from oocw2v.sources.naming import with_ids
 from oocw2v.store import status, upkeep
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
@@ -203,14 +204,21 @@ class Model(Vectors):
         return Batches(one_pass, checked("prefetch", prefetch), repeatable=text.repeatable)
 
     @listing(RunOptions, defaults=False)
-    def update(self, corpus: Any, *, again: bool = False, **options: Unpack[RunOptions]) -> "Model":
+    def update(
+        self,
+        corpus: Any,
+        *,
+        ids: Iterable[Any] | None = None,
+        again: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> "Model":
         """Grow the vocabulary and train on new data; this object then shows the result.
 
         The settings default to the model's own. Text that the model has already is skipped; with
         `again` it is trained on, though not counted a second time.
         """
         with starting.job(self._store, {"memory": self._memory, **options}) as job:
-            job.update(corpus, options, again=bool(again))
+            job.update(with_ids(corpus, ids), options, again=bool(again))
         self._show_own_work()
         return self
 
@@ -297,15 +305,20 @@ def open(path: PathLike, *, memory: str | int | None = None, lazy: bool = False)
 
 @listing(RunOptions, defaults=True)
 def train(
-    path: PathLike, corpus: Any, *, overwrite: bool = False, **options: Unpack[RunOptions]
+    path: PathLike,
+    corpus: Any,
+    *,
+    ids: Iterable[Any] | None = None,
+    overwrite: bool = False,
+    **options: Unpack[RunOptions],
 ) -> Model:
     """Train a model in the directory `path`, or carry on with that same run.
 
     `corpus` is a path, a list of paths or an iterable of token lists. A model of other data or
-    settings is replaced only with `overwrite`.
+    settings is replaced only with `overwrite`. For doc2vec, `ids` has a key for each item.
     """
     with starting.job(Store(path), options) as job:
-        job.train(corpus, options, overwrite=overwrite)
+        job.train(with_ids(corpus, ids), options, overwrite=overwrite)
     return Model(path, memory=options.get("memory"))
 
 

@@ -107,7 +107,7 @@ class Job:
                         f"the run stopped while reading {state.names[0]}, which resume cannot "
                         "open; run the first command again with the same data"
                     )
-                corpus = Corpus(state.paths, settings, budget=self.budget)
+                corpus = Corpus(state.paths, settings, budget=self.budget, first_names=state.names)
             updating = state.kind == "update"
             earlier = self._earlier(stack) if updating else None
             try:

@@ -40,7 +40,7 @@ class Run:
         self._settings = Settings(**journal.state.settings)
         self._method = methods.load(self._settings.method)
         self._history = earlier.generation["history"] if earlier else []
-        self._reader = Reader(journal, ledger.Known(journal, earlier), len(self._history))
+        self._reader = Reader(journal, ledger.Known(journal, earlier), len(self._history), earlier)
 
     def go(self, corpus: Corpus | None) -> bool:
         """`corpus` may be None once it has been read. False if it gave the model nothing new."""
@@ -111,7 +111,14 @@ class Run:
                 "the new text lacks get a row with a random vector, until an update brings them"
             )
         return prepare(
-            journal, chunks, settings, earlier.vocabulary, rare_room, whole=whole, recount=recount
+            journal,
+            chunks,
+            settings,
+            earlier.vocabulary,
+            rare_room,
+            whole=whole,
+            recount=recount,
+            model=earlier,
         )
 
     def _save_ledger(self, *, whole: bool) -> None:
