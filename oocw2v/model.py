@@ -4,7 +4,7 @@ import contextlib
 import copy
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,17 +13,19 @@ from oocw2v.base.progress import for_user
 from oocw2v.batches.iterating import Batches
 from oocw2v.errors import InputTypeError, NotFoundError, StoreError
 from oocw2v.options import (
+    Files,
     PlanOptions,
     Reading,
     ResourceOptions,
     RunOptions,
     Sampling,
     Settings,
+    TuneOptions,
     checked,
     listing,
     refuse_unknown,
 )
-from oocw2v.query import drift, evaluation, tokens
+from oocw2v.query import drift, evaluation, predicting
 from oocw2v.query.lookup import Key
 from oocw2v.query.search import Searcher
 from oocw2v.report.page import write_report
@@ -127,20 +129,29 @@ class Model(Vectors):
             run.pop("curve", None)
         return copy.deepcopy(runs)
 
-    def evaluate(self, path: PathLike, *, limit: int = evaluation.LIMIT) -> dict[str, Any]:
-        """Score a similarity or analogy file on the first `limit` rows, ignoring case.
+    def predict(self, keys: Key | Iterable[Key], topn: int = 10) -> list[tuple[str, float]]:
+        """(key, score) for the keys likeliest to occur with these, which are left out.
 
-        For a folder, `results` lists the scores of each such file in it.
+        A score is the log of that chance, plus a constant.
         """
-        limit = checked("limit", limit)
-        return evaluation.evaluate(self._searcher, os.fspath(path), limit)
+        return list(self._predicted(keys, topn))
 
-    def tokenize(self, text: str | Iterable[Key]) -> list[str]:
-        """The keys that the model makes of a text or of a list of tokens, with phrases joined.
+    def _predicted(self, keys: Any, topn: int) -> Iterator[tuple[str, float]]:
+        return predicting.predicted(self._open, keys, checked("topn", topn))
 
-        Those that have no vector are among them.
+    @listing(Files, defaults=False)
+    def evaluate(
+        self, path: PathLike, *, limit: int | None = None, **options: Unpack[Files]
+    ) -> dict[str, Any]:
+        """Score a similarity or analogy file on the first `limit` rows (300,000), ignoring case.
+
+        For a folder, `results` lists the scores of each such file in it. A log of held-out events
+        gets the `hit_rate` and `mrr` of `predict`, on all rows; its fields default to the model's.
         """
-        return tokens.tokenize(self._open, text)
+        refuse_unknown(options, Files)
+        limit = None if limit is None else checked("limit", limit)
+        budget = Budget(self._memory)
+        return evaluation.evaluate_any(self._searcher, os.fspath(path), limit, options, budget)
 
     def report(self, out: PathLike) -> dict[str, Any]:
         """Write one self-contained HTML page of plots. Returns its `path`."""
@@ -343,6 +354,27 @@ def plan(corpus: Any, **options: Unpack[PlanOptions]) -> dict[str, Any]:
     if not paths_of(corpus):
         raise InputTypeError("plan samples files, so it takes paths; write the texts to a file")
     return forecast(corpus, options, whole_process=False)
+
+
+@listing(TuneOptions, defaults=True)
+def tune(
+    corpus: Any,
+    *,
+    evaluate: PathLike | Iterable[PathLike] | None = None,
+    **options: Unpack[TuneOptions],
+) -> dict[str, Any]:
+    """Search the settings that are not given. The same call again searches on.
+
+    Text is scored by the similarity or analogy sets in `evaluate`; a log by the held-out events
+    there, or else by its sessions' last. Returns `options` for `train`, their `score`, the
+    `default_score` and all the `trials`.
+    """
+    from oocw2v.tuning import search
+
+    if "cluster" not in options:  # which is refused with the reason
+        refuse_unknown(options, TuneOptions)
+    sets = [evaluate] if isinstance(evaluate, str | os.PathLike) else evaluate or []
+    return search(corpus, [os.fspath(path) for path in sets], options)
 
 
 def load_vectors(

@@ -50,18 +50,9 @@ class Option:
     is_flag: bool = True  # False for what only Python takes
 
 
-class Reading(TypedDict, total=False):
-    """How a corpus becomes tokens."""
+class Files(TypedDict, total=False):
+    """How to find the text or the events in a file."""
 
-    tokenizer: Annotated[
-        str | Callable[[str], Iterable[Any]] | None,
-        Option(
-            "whitespace keeps keys verbatim.",
-            choice(*TOKENIZERS, for_function=CUSTOM),
-            "words",
-            update="fixed",
-        ),
-    ]
     format: Annotated[
         str | None,
         Option(
@@ -100,6 +91,20 @@ class Reading(TypedDict, total=False):
         str | None,
         Option(
             "Such as cp1252.", ENCODING, otherwise="UTF-8, -16 or -32, detected", update="forgets"
+        ),
+    ]
+
+
+class Reading(Files, total=False):
+    """How a corpus becomes tokens."""
+
+    tokenizer: Annotated[
+        str | Callable[[str], Iterable[Any]] | None,
+        Option(
+            "whitespace keeps keys verbatim.",
+            choice(*TOKENIZERS, for_function=CUSTOM),
+            "words",
+            update="fixed",
         ),
     ]
     sample_docs: Annotated[
@@ -260,6 +265,13 @@ class ResourceOptions(Hardware, total=False):
 
 class PlanOptions(SettingOptions, Hardware, total=False):
     """What `plan` takes."""
+
+
+class TuneOptions(PlanOptions, total=False):
+    """What `tune` takes."""
+
+    max_time: Annotated[str | float | None, Option("How long to search.", TIME, "5m")]
+    progress: Annotated[bool | None, Option("Show progress on standard error.", SWITCH, False)]
 
 
 class RunOptions(SettingOptions, ResourceOptions, total=False):

@@ -44,6 +44,10 @@ class Text:
         if whole_texts:
             records = map(documents.as_one_sentence, corpus.records())
             pieces = documents.pieces_of(records, tokenizer)
+        elif corpus.is_log:
+            from oocw2v.corpus.events import sessions  # compiles what text has no use for
+
+            pieces = sessions.pieces_of(corpus)
         else:
             pieces = (piece for source in corpus for piece in source.pieces())
         text = chunks.gathered(pieces, corpus.notes)

@@ -5,14 +5,15 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from oocw2v.cli import wording
-from oocw2v.cli.options import Json, Limit, Memory, ModelPath
+from oocw2v.cli.options import Json, Limit, Memory, ModelPath, taking
 from oocw2v.formats.exporting import WRITERS
 from oocw2v.model import Model
+from oocw2v.options import Files
 from oocw2v.query import lookup
 from oocw2v.query.evaluation import LIMIT
 
@@ -102,24 +103,31 @@ def export(
 
 
 @app.command()
+@taking(inheriting=(Files,))
 def evaluate(
     model: ModelPath,
     files: Annotated[
         list[str],
-        typer.Argument(metavar="FILE...", help="Similarity or analogy sets, or folders of them."),
+        typer.Argument(
+            metavar="FILE...", help="Similarity or analogy sets, logs of events, or folders."
+        ),
     ],
     limit: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Rows that count as known.")
-    ] = LIMIT,
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help=f"Rows that count as known.  [default: {LIMIT}; all for a log]"
+        ),
+    ] = None,
     memory: Memory = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
-    """Score lines of two words and a rating, or analogies of four words.
+    """Score lines of two words and a rating, analogies of four words, or held-out events.
 
     Example: oocw2v evaluate news.model wordsim353.tsv questions-words.txt
     """
     with Model(model, memory=memory) as opened:
-        scored = [opened.evaluate(file, limit=limit) for file in files]
+        scored = [opened.evaluate(file, limit=limit, **options) for file in files]
     results = [result for each in scored for result in each.get("results", [each])]
     print(json.dumps({"results": results}) if as_json else "\n".join(map(wording.score, results)))
 

@@ -102,9 +102,13 @@ def difference(facts: dict[str, Any]) -> str:
 
 
 def score(result: dict[str, Any]) -> str:
+    coverage = f"coverage {result['coverage']:.1%} ({result['known']:,} of {result['total']:,})"
+    if result["kind"] == "events":
+        ours = "hit rate {hit_rate:.4f}, MRR {mrr:.4f} at {top}".format_map(result)
+        popular = "most popular {popular_hit_rate:.4f}, {popular_mrr:.4f}".format_map(result)
+        return f"{cell(result['file'])}\t{ours}\t{popular}\t{coverage}"
     measure = "spearman" if result["kind"] == "similarity" else "accuracy"
     value = "undefined" if result[measure] is None else f"{result[measure]:.4f}"
-    coverage = f"coverage {result['coverage']:.1%} ({result['known']:,} of {result['total']:,})"
     if result.get("unseen"):
         coverage += f", {result['unseen']:,} by subwords"
     return f"{cell(result['file'])}\t{measure} {value}\t{coverage}"

@@ -12,7 +12,7 @@ import xxhash
 from oocw2v.base.arrays import Array
 from oocw2v.base.disk import Computed, Readable, batches, chained
 from oocw2v.errors import OtherDataError
-from oocw2v.sources.corpus import Source
+from oocw2v.sources.corpus import File, Source
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.rules import BREAK, GAP
 from oocw2v.store import layers, multimap
@@ -209,12 +209,27 @@ def _pairs(records: Readable, first: int) -> Readable:
     return chained([_covering(len(records)), Computed(PAIR, 3 * (len(records) - first), read)])
 
 
+def digest_of(source: Source) -> int:
+    """By reading all of it."""
+    if isinstance(source, File) and source.reading.is_log:
+        from oocw2v.sources.events import log  # compiles what text has no use for
+
+        return log.digest_of(source, NO_TEXT)
+    return Hashed(source).skip()
+
+
+def _has_text(source: Source) -> bool:
+    if isinstance(source, File) and source.reading.is_log:
+        return digest_of(source) != NO_TEXT
+    return any(piece.data for piece in source.pieces())
+
+
 def confirm(sources: Iterable[Source], records: Iterable[Record], *, and_no_more: bool) -> None:
     """Take a source for each record, and raise unless it has that content. Empty ones are free."""
     sources, records = iter(sources), (each for each in records if each.digest != NO_TEXT)
     for number, (digest, stamp, _) in enumerate(records):
         for source in sources:
-            found = digest if stamp and stamp == source.stamp else Hashed(source).skip()
+            found = digest if stamp and stamp == source.stamp else digest_of(source)
             if found == digest:
                 break
             if found != NO_TEXT:
@@ -223,7 +238,7 @@ def confirm(sources: Iterable[Source], records: Iterable[Record], *, and_no_more
             total = number + 1 + sum(1 for _ in records)
             raise OtherDataError(f"it read {total:,} sources, and now there are {number:,}")
     for source in sources if and_no_more else ():
-        if any(piece.data for piece in source.pieces()):
+        if _has_text(source):
             raise OtherDataError(f"it did not read {source.name}")
 
 

@@ -58,6 +58,7 @@ def trial(
 ) -> Trial | None:
     """Really train on a little of the text. `row` is the bytes of a key's rows."""
     reading = {"field": None, "encoding": None, "sample_docs": 1, "min_count": 1, "epochs": 1}
+    reading |= dict.fromkeys(["session_field", "time_field", "session_gap", "date_order"])
     most = min(settings.max_vocab or 2**31, max(2, TRIAL_BYTES // row))
     options = settings.stored() | reading | {"max_vocab": most}
     if settings.tokenizer == CUSTOM:
@@ -113,7 +114,9 @@ def estimate(
         plans = moved = 0
     counting = 9 * size.tokens + size.entries * (size.key_bytes + 12) + 2 * vocabulary
     model = tables + vocabulary + kept
-    written = model + counting + working + preparing + plans + moved
+    # A log's events lie in sorted runs, with a key of 20 bytes each, and then as text.
+    sorting = size.spectrum.tokens * (20 + 2 * size.key_bytes) if settings.session_field else 0
+    written = model + sorting + counting + working + preparing + plans + moved
     with tempfile.TemporaryDirectory(prefix="oocw2v-", dir=resources.scratch) as folder:
         speed = min(ROUTING_SPEED, write_speed(Path(folder)))
     training = tried.seconds * trials * settings.epochs
@@ -121,7 +124,7 @@ def estimate(
         START_SECONDS
         + (1 + MERGING) * size.reading_seconds
         + training
-        + (model + preparing + moved) / speed
+        + (model + sorting + preparing + moved) / speed
     )
     copies = 1 + (training + moved / speed > resources.checkpoint_every)
     return {
@@ -130,7 +133,9 @@ def estimate(
         "memory_bytes": round(min(budget.total, RUNTIME + 1.12 * tables)),
         "unpaged_memory_bytes": round(RUNTIME + 1.2 * tables),
         "model_bytes": round(model),
-        "peak_disk_bytes": round(max(counting, model + (copies - 1) * tables + working + plans)),
+        "peak_disk_bytes": round(
+            max(sorting, counting, model + (copies - 1) * tables + working + plans)
+        ),
         "bytes_written": round(written),
         "seconds": round(seconds, 1),
     }

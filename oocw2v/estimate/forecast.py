@@ -54,7 +54,7 @@ def forecast(
     budget = Budget(resources.memory, whole_process=whole_process)
     machine = Machine(settings, resources, budget, lambda _: None)
     corpus = Corpus(paths, settings, options.get("tokenizer"), budget)
-    began, skim = time.monotonic(), Skim(corpus)
+    skim, began = Skim(corpus), time.monotonic()
     census, text = _count(skim, corpus, machine)
     if not census.tokens:
         raise InputError(f"the corpus is empty: {corpus.names[0]} holds no words")

@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from oocw2v.errors import InputError
@@ -48,6 +48,13 @@ class _Extents(io.RawIOBase):
         return rest
 
 
+def _reader_of_log(corpus: Corpus) -> Callable[[File], Iterator[Piece]]:
+    from oocw2v.sources.events import log, times  # compiles what text has no use for
+
+    clock = log.clock_for(corpus, times.Habits())
+    return lambda file: log.unsorted(file, clock, corpus.notes)
+
+
 class Skim:
     """Iterate once; `share` is then the part of the corpus that the pieces stand for."""
 
@@ -55,6 +62,7 @@ class Skim:
         self._corpus, self._read = corpus, 0
         self._aim = min(1, MOST_BYTES / max(1, corpus.size), MOST_FILES / max(1, corpus.count))
         self.cut_short = False  # a stream of unknown length was not read to its end
+        self._of_log = _reader_of_log(corpus) if corpus.is_log else None
 
     @property
     def share(self) -> float:
@@ -79,6 +87,9 @@ class Skim:
                 return
 
     def _pieces(self, source: File) -> Iterator[tuple[Piece, int]]:
+        if self._of_log:
+            yield from ((piece, piece.consumed) for piece in self._of_log(source))
+            return
         with opening.open_binary(source.found.path) as raw:
             if self._aim < 1 and source.size > 8 * EXTENT and self._can_jump(source, raw):
                 extents = _Extents(raw, self._aim)

@@ -166,7 +166,7 @@ def _was_read(model: Snapshot, path: Path, *, by_content: bool) -> bool:
             for source in Corpus(real(path), settings, function):
                 stamps.add(source.stamp)
                 if by_content:
-                    digests.add(ledger.Hashed(source).skip())
+                    digests.add(ledger.digest_of(source))
     digests.discard(ledger.NO_TEXT)
     for _, records in batches(chained(layers.opened(model.store, record))):
         if stamps.intersection(records["stamp"].tolist()):

@@ -45,6 +45,7 @@ class Job:
     budget: Budget
     control: Control
     cluster: Trainer | None = None
+    only_prepares: bool = False  # for `tune`: a run ends unfinished, once its text is encoded
 
     def train(self, data: Any, options: Mapping[str, Any], *, overwrite: bool) -> bool:
         settings = methods.new_settings(options, "words" if paths_of(data) else "whitespace")
@@ -265,7 +266,9 @@ class Job:
             with contextlib.closing(journal.work):
                 if fresh:
                     self.store.write_checkpoint(state)
-                if Run(journal, trainer, self.budget, earlier).go(corpus):
+                if Run(journal, trainer, self.budget, earlier).go(
+                    corpus, trains=not self.only_prepares
+                ):
                     return True
         except (Stopped, OtherDataError):
             raise

@@ -42,7 +42,7 @@ class Run:
         self._history = earlier.generation["history"] if earlier else []
         self._reader = Reader(journal, ledger.Known(journal, earlier), len(self._history), earlier)
 
-    def go(self, corpus: Corpus | None) -> bool:
+    def go(self, corpus: Corpus | None, *, trains: bool = True) -> bool:
         """`corpus` may be None once it has been read. False if it gave the model nothing new."""
         journal = self._journal
         read = self._read(corpus)
@@ -59,6 +59,9 @@ class Run:
                 "no line has two words that reach --min-count, so there are no pairs to learn. "
                 "Put a whole sentence or session on each line, or lower --min-count"
             )
+        if not trains:
+            journal.checkpoint(may_stop=False)
+            return True
         with prepared_data(journal, self._earlier) as data:
             journal.once("room", lambda: self._check_room(data))
             method = self._method(journal, data)
