@@ -22,8 +22,10 @@ __all__ = [
     "Backend",
     "BackendError",
     "Cells",
+    "Documents",
     "Page",
     "Session",
+    "Subwords",
     "Tally",
     "Task",
     "Windows",
@@ -46,6 +48,11 @@ class Task:
     hottest: float  # the largest share of the updates that falls on one row
     shapes: Mapping[str, tuple[int, int]]  # table name -> (slots, floats in a row)
 
+    @property
+    def averages(self) -> bool:
+        """Whether a window is one example, of its contexts' mean, rather than one for each."""
+        return self.method in ("cbow", "cbow-subwords", "doc2vec-dm")
+
 
 @dataclass(frozen=True)
 class Windows:
@@ -64,6 +71,49 @@ class Windows:
 
 
 @dataclass(frozen=True)
+class Subwords:
+    """Windows whose tokens are *bags*: a word's "input" row, and its n rows of "ngrams".
+
+    A bag's vector is the input row plus the sum of the others over n + 1. When the vector changes,
+    each of those takes its share of the change, and the input row makes up the rest.
+    """
+
+    text: Windows  # its `contexts`, `keep` and frozen inputs go by bag, not by slot
+    firsts: Ids  # stripe i names only the bags from `firsts[i]` up to `firsts[i + 1]`
+    words: Ids  # each bag's "input" slot
+    starts: Ids  # bag i has `ngrams[starts[i] : starts[i + 1]]`
+    ngrams: Ids  # slots
+    shares: Floats  # for each of those
+
+    def stripe(self, number: int) -> Windows:
+        """One stripe of the text, with its own bags numbered from 0."""
+        text, first, last = self.text, *self.firsts[number : number + 2]
+        blocks = slice(number * text.stripe, (number + 1) * text.stripe)
+        frozen = dict(text.frozen)
+        if "input" in frozen:
+            frozen["input"] = frozen["input"][first:last]
+        return Windows(
+            contexts=text.contexts[blocks] - first,
+            centres=text.centres[blocks],
+            margin=text.margin,
+            pools=text.pools[number : number + 1],
+            stripe=text.stripe,
+            keys=text.keys[blocks],
+            rates=text.rates[blocks],
+            keep=text.keep[first:last],
+            frozen=frozen,
+        )
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Windows in which a centre's document is one more of its contexts."""
+
+    text: Windows  # its `frozen` may have "documents" too
+    documents: Ids  # each token's slot in the "documents" table; negative if it has none
+
+
+@dataclass(frozen=True)
 class Cells:
     """Cells of a symmetric co-occurrence matrix. Each is two examples, one for each direction.
 
@@ -78,7 +128,7 @@ class Cells:
     frozen: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
 
 
-Page = Windows | Cells
+Page = Windows | Subwords | Documents | Cells
 
 
 @dataclass(frozen=True)

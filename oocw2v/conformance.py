@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from oocw2v import backend as contract
-from oocw2v.backend import Backend, Cells, Page, Session, Tally, Task, Windows
-from oocw2v.base.arrays import Floats
+from oocw2v.backend import Backend, Cells, Documents, Page, Session, Subwords, Tally, Task, Windows
+from oocw2v.base.arrays import Floats, spans
 
 __all__ = ["Check", "Mismatch", "checks"]
 
@@ -47,6 +47,10 @@ class Example:
         shapes = {"input": (self.slots, self.dim), "output": (self.slots + 7, self.dim)}
         if self.method == "glove":
             shapes = {"glove": (self.slots, 2 * self.dim + 4)}
+        elif self.method.endswith("-subwords"):
+            shapes["ngrams"] = (2 * self.slots, self.dim)
+        elif self.method.startswith("doc2vec"):
+            shapes["documents"] = (self.slots + 3, self.dim)
         scale = 0.5 * self.dim**-0.25
         tables = {
             name: random.normal(0, scale, shape).astype("f4") for name, shape in shapes.items()
@@ -57,7 +61,40 @@ class Example:
         if self.method == "glove":
             tables["glove"][:, :2] = random.uniform(300, 900, (self.slots, 2))  # the AdaGrad sums
             return task, tables, self._cells(random, frozen)
-        return task, tables, self._windows(random, frozen)
+        text = self._windows(random, frozen)
+        if "ngrams" in shapes:
+            return task, tables, self._subwords(random, text)
+        if "documents" in shapes:
+            return task, tables, self._documents(random, text)
+        return task, tables, text
+
+    def _subwords(self, random: np.random.Generator, text: Windows) -> Subwords:
+        contexts, words, firsts = text.contexts.copy(), [], [0]
+        for start, end in spans(self.blocks, text.stripe):
+            stripe = contexts[start:end]
+            slots, bags = np.unique(stripe[stripe >= 0], return_inverse=True)
+            stripe[stripe >= 0] = firsts[-1] + bags
+            words += slots.tolist()
+            firsts.append(len(words))
+        sizes = random.choice([0, 1, 3, 6, 40], len(words), p=[0.1, 0.2, 0.35, 0.33, 0.02])
+        frozen = {}
+        if self.frozen:
+            frozen["output"] = text.frozen["output"]
+            frozen["input"] = random.random(len(words) * 2 // 3) < 0.5
+        return Subwords(
+            text=dataclasses.replace(text, contexts=contexts, frozen=frozen),
+            firsts=np.array(firsts, np.int32),
+            words=np.array(words, np.int32),
+            starts=np.append(0, np.cumsum(sizes)).astype(np.int32),
+            ngrams=random.integers(2 * self.slots, size=sizes.sum(), dtype=np.int32),
+            shares=random.uniform(0.05, 0.5, sizes.sum()).astype(np.float32),
+        )
+
+    def _documents(self, random: np.random.Generator, text: Windows) -> Documents:
+        sentences = np.cumsum(text.contexts < 0).reshape(text.contexts.shape)
+        slots = random.integers(self.slots + 3, size=sentences.max() + 1, dtype=np.int32)
+        slots[2::5] = -1  # as for replayed text
+        return Documents(text, np.where(text.contexts < 0, np.int32(-1), slots[sentences]))
 
     def _cells(self, random: np.random.Generator, frozen: Any) -> Cells:
         cells = self.blocks * self.length - 7

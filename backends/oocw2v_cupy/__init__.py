@@ -42,7 +42,9 @@ class CupyBackend:
     """Trains on an NVIDIA GPU. It implements `oocw2v.backend.Backend`."""
 
     api = API
-    methods = frozenset({"skipgram", "cbow", "glove"})
+    methods = frozenset(
+        {"skipgram", "cbow", "glove", "skipgram-subwords", "cbow-subwords", "doc2vec", "doc2vec-dm"}
+    )
     page_tokens = 1 << 23
 
     def __init__(self) -> None:

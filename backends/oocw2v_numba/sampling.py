@@ -14,7 +14,9 @@ from oocw2v_numba.tiles import MOST_INPUTS
 draw = helper(draws.draw)
 
 # The rows of a thread's `kept` array. Each has an entry for every token that survives subsampling.
-POSITION, SENTENCE, INPUT, INPUT_SINK, LOW, HIGH, CENTRE, REPEATS = KEPT = range(8)
+KEPT = range(11)
+POSITION, SENTENCE, INPUT, INPUT_SINK, LOW, HIGH, CENTRE, REPEATS = KEPT[:8]
+DOCUMENT, DOCUMENT_SINK, BAG = KEPT[8:]  # the last is room to list one window's rows in
 SPARE = 2 * GROUP + MOST_INPUTS  # entries past the last token that may be read
 # The rows of its `targets` array, which lists each group's outputs: centres, then negatives.
 SLOT, OUTPUT, OUTPUT_SINK = TARGETS = range(3)
@@ -91,6 +93,44 @@ def list_centres(count: int, slots: Array, margin: int, kept: Array) -> tuple[in
     for i in range(end, end + GROUP):  # the last group may be short of windows
         kept[LOW, i], kept[HIGH, i], kept[CENTRE, i] = end, 0, kept[CENTRE, begin]
     return begin, end
+
+
+@helper
+def list_documents(
+    end: int, slots: Array, table: Array, frozen: Array, spare_row: int, kept: Array
+) -> None:
+    """Like `list_inputs`, up to the last centre. The spare row stands for no document."""
+    for i in range(end + GROUP + 1):
+        slot = slots[kept[POSITION, i]] if i < end else -1
+        if slot < 0:
+            kept[DOCUMENT, i] = kept[DOCUMENT_SINK, i] = spare_row
+        else:
+            kept[DOCUMENT, i] = address(table, slot, 0)
+            kept[DOCUMENT_SINK, i] = sink(table, slot, frozen, spare_row)
+
+
+@helper
+def documents_of_group(kept: Array, centre: int, spare_row: int) -> Any:
+    """How many document rows to take from `centre` on, and for each window a bit for its own."""
+    first, second, third = (
+        kept[DOCUMENT, centre],
+        kept[DOCUMENT, centre + 1],
+        kept[DOCUMENT, centre + 2],
+    )
+    if first == second == third != spare_row:
+        return 1, (1, 1, 1)
+    return GROUP, (int(first != spare_row), (second != spare_row) << 1, (third != spare_row) << 2)
+
+
+@helper
+def list_bag(kept: Array, words: int, documents: int, centre: int, with_document: bool) -> int:
+    """Copy a window's entries from those rows of `kept` to BAG; returns how many there are."""
+    size = 0
+    for i in range(kept[LOW, centre], kept[HIGH, centre]):
+        kept[BAG, size] = kept[words, i]
+        size += i != centre
+    kept[BAG, size] = kept[documents, centre]
+    return size + with_document
 
 
 @helper

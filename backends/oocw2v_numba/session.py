@@ -7,9 +7,18 @@ from oocw2v.backend import Page, Tally, Task
 from oocw2v.base.arrays import Floats, Ids
 from oocw2v_numba.cells import CellTrainer
 from oocw2v_numba.rows import aligned_zeros, gather, padded, scatter
-from oocw2v_numba.windows import WindowTrainer
+from oocw2v_numba.subwords import SubwordTrainer
+from oocw2v_numba.trainers import DocumentTrainer, WindowTrainer
 
-TRAINERS: dict[str, Any] = {"skipgram": WindowTrainer, "cbow": WindowTrainer, "glove": CellTrainer}
+TRAINERS: dict[str, Any] = {
+    "skipgram": WindowTrainer,
+    "cbow": WindowTrainer,
+    "skipgram-subwords": SubwordTrainer,
+    "cbow-subwords": SubwordTrainer,
+    "doc2vec": DocumentTrainer,
+    "doc2vec-dm": DocumentTrainer,
+    "glove": CellTrainer,
+}
 
 
 class NumbaSession:

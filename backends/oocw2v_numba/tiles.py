@@ -185,11 +185,6 @@ def _in_slices(v: Emitter, width: int, work: Callable[[range], None]) -> None:
         work(range(first, min(first + 10, width // v.lanes)))
 
 
-def _other_than(v: Emitter, rows: Value, index: Value, skipped: Value) -> Value:
-    beyond = v.builder.zext(v.builder.icmp_signed(">=", index, skipped), INT64)
-    return v.address(rows, v.builder.add(index, beyond))
-
-
 @vector_routine
 def average(
     v: Emitter,
@@ -197,16 +192,15 @@ def average(
     _: int,
     rows: Value,
     count: Value,
-    centre: Value,
     mean: Value,
     change: Value,
 ) -> None:
-    """CBOW's input: the mean of `count` rows around the centre. Its change starts at zero."""
+    """CBOW's input: the mean of `count` rows. Its change starts at zero."""
     share = v.splat(v.builder.fdiv(FLOAT(1), v.builder.sitofp(count, FLOAT)))
 
     def average_parts(parts: range) -> None:
         def add(index: Value, *totals: Value) -> list[Value]:
-            row = _other_than(v, rows, index, centre)
+            row = v.address(rows, index)
             return [v.fma(v.load(row, p), share, t) for p, t in zip(parts, totals, strict=True)]
 
         totals = v.loop(count, add, *[v.constant(0)] * len(parts))
@@ -218,16 +212,14 @@ def average(
 
 
 @vector_routine
-def spread(
-    v: Emitter, width: int, _: int, sinks: Value, count: Value, centre: Value, change: Value
-) -> None:
+def spread(v: Emitter, width: int, _: int, sinks: Value, count: Value, change: Value) -> None:
     """Add the mean's change to each row that went into it."""
 
     def spread_parts(parts: range) -> None:
         changes = [v.load(change, part) for part in parts]
 
         def add(index: Value) -> None:
-            row = _other_than(v, sinks, index, centre)
+            row = v.address(sinks, index)
             for part, each in zip(parts, changes, strict=True):
                 v.store(v.builder.fadd(v.load(row, part), each), row, part)
 

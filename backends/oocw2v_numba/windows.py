@@ -1,31 +1,32 @@
-"""The compiled loop over blocks of text, for skip-gram and CBOW."""
+"""The compiled loop over blocks of text, for skip-gram, CBOW and doc2vec."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from oocw2v.backend import GROUP, Tally, Task, Windows
-from oocw2v.base.arrays import Array, Floats, spans
+from oocw2v.backend import GROUP
+from oocw2v.base.arrays import Array
 from oocw2v.base.jit import INT, compiled, reads, writes
-from oocw2v_numba.rows import LANES, NONE_FROZEN, address, aligned_zeros, padded, sink
+from oocw2v_numba.rows import address, sink
 from oocw2v_numba.sampling import (
+    BAG,
     CENTRE,
+    DOCUMENT,
+    DOCUMENT_SINK,
     HIGH,
     INPUT,
     INPUT_SINK,
-    KEPT,
     LOW,
     OUTPUT,
     OUTPUT_SINK,
     REPEATS,
     SLOT,
-    SPARE,
-    TARGETS,
     count_repeats,
+    documents_of_group,
     draw_windows,
+    list_bag,
     list_centres,
+    list_documents,
     list_inputs,
     members,
     negative_slot,
@@ -54,49 +55,18 @@ def tiling(negative: int) -> tuple[int, int]:
     return tiles, -(-(GROUP + negative) // tiles)
 
 
-class WindowTrainer:
-    """Trains pages of windows with the kernel for one task."""
-
-    def __init__(self, task: Task, tables: Mapping[str, Floats]) -> None:
-        self._task, self._tables = task, tables
-        cbow = task.method == "cbow"
-        self._kernel = _kernel(cbow, LANES, padded(task.dim), task.negative)
-
-    def portions(self, page: Windows) -> Iterator[tuple[int, int]]:
-        """The spans of blocks that the threads take in turn."""
-        # Whole stripes keep a pool in one core's cache; a small page is shared by blocks.
-        large = len(page.keys) >= 4 * self._task.threads * page.stripe
-        return spans(len(page.keys), page.stripe if large else 1)
-
-    def work(self, page: Windows, queue: Iterator[tuple[int, int]]) -> Tally:
-        """On one thread, train spans from the queue until it is empty."""
-        task, length = self._task, page.contexts.shape[1]
-        tiles, tile = tiling(task.negative)
-        floats = aligned_zeros(BEFORE + TILE, max(padded(task.dim), MOST_INPUTS * TILE))
-        arguments = (
-            self._tables["input"],
-            self._tables["output"],
-            page.frozen.get("input", NONE_FROZEN),
-            page.frozen.get("output", NONE_FROZEN),
-            *(page.contexts, page.centres, page.pools, page.keys, page.rates, page.keep),
-            np.zeros((len(KEPT), length + SPARE), np.int64),
-            np.zeros((len(TARGETS), (length // GROUP + 2) * tiles * tile), np.int64),
-            floats.ctypes.data + floats.strides[0] * np.arange(len(floats))[None],
-            floats[LOSSES],
-            *(page.margin, page.stripe, task.window),
-        )
-        return sum((Tally(*self._kernel(*arguments, *span)) for span in queue), Tally())
-
-
 @functools.cache
-def _kernel(cbow: bool, lanes: int, width: int, negative: int) -> Callable[..., Any]:
+def kernel(
+    cbow: bool, has_documents: bool, lanes: int, width: int, negative: int
+) -> Callable[..., Any]:
+    """The function that trains a span of blocks, for one shape of model."""
     tiles, tile = tiling(negative)
     per_group = tiles * tile
 
     @compiled(
-        *[writes("float32", 2)] * 2,
-        *[reads("boolean")] * 2,
-        *[reads("int32", 2)] * 3,
+        *[writes("float32", 2)] * 3,
+        *[reads("boolean")] * 3,
+        *[reads("int32", 2)] * 4,
         reads("uint32"),
         *[reads("float32")] * 2,
         *[writes("int64", 2)] * 3,
@@ -106,10 +76,13 @@ def _kernel(cbow: bool, lanes: int, width: int, negative: int) -> Callable[..., 
     def train_blocks(
         inputs: Array,
         outputs: Array,
+        documents: Array,
         frozen_inputs: Array,
         frozen_outputs: Array,
+        frozen_documents: Array,
         contexts: Array,
         centres: Array,
+        owners: Array,  # each token's slot in `documents`
         pools: Array,
         keys: Array,
         rates: Array,
@@ -138,8 +111,13 @@ def _kernel(cbow: bool, lanes: int, width: int, negative: int) -> Callable[..., 
             for slot in contexts[block, margin : length - margin]:
                 dropped += slot >= 0
             dropped -= end - begin
+            if has_documents:
+                list_documents(end, owners[block], documents, frozen_documents, spare_row, kept)
             for i in range(begin, end):
-                examples += min(kept[HIGH, i] - kept[LOW, i] - 1, 1 if cbow else length)
+                size = kept[HIGH, i] - kept[LOW, i] - 1
+                if has_documents:
+                    size += kept[DOCUMENT, i] != spare_row
+                examples += min(size, 1 if cbow else length)
 
             groups, pool = (end - begin + GROUP - 1) // GROUP, pools[block // stripe]
             for group in range(groups):
@@ -161,12 +139,12 @@ def _kernel(cbow: bool, lanes: int, width: int, negative: int) -> Callable[..., 
                 if cbow:
                     low, high = 0, GROUP
                     for w in range(GROUP):
-                        first, last = kept[LOW, centre + w], kept[HIGH, centre + w] - 1
-                        if first < last:
+                        with_document = has_documents and kept[DOCUMENT, centre + w] != spare_row
+                        size = list_bag(kept, INPUT, DOCUMENT, centre + w, with_document)
+                        if size > 0:
                             bags |= 1 << w
-                            bag = address(kept, INPUT, first), last - first, centre + w - first
                             own = floats[0, MEANS + w], floats[0, CHANGES + w]
-                            average(lanes, width, 0, bag + own)
+                            average(lanes, width, 0, (address(kept, BAG, 0), size, *own))
                 else:
                     low = min(kept[LOW, centre], kept[LOW, centre + 1], kept[LOW, centre + 2])
                     high = max(kept[HIGH, centre], kept[HIGH, centre + 1], kept[HIGH, centre + 2])
@@ -182,11 +160,17 @@ def _kernel(cbow: bool, lanes: int, width: int, negative: int) -> Callable[..., 
                             uses1 |= (targets[SLOT, at + k] != kept[CENTRE, centre + 1]) << k
                             uses2 |= (targets[SLOT, at + k] != kept[CENTRE, centre + 2]) << k
                     first = low
-                    while first < high:
+                    documents_due = has_documents and not cbow
+                    while first < high or documents_due:
                         n = min(MOST_INPUTS, high - first)
                         if cbow:
                             near, changes = address(floats, 0, MEANS), address(floats, 0, CHANGES)
                             masks = bags & 1, bags & 2, bags & 4
+                        elif has_documents and first >= high:
+                            documents_due = False
+                            near = address(kept, DOCUMENT, centre)
+                            changes = address(kept, DOCUMENT_SINK, centre)
+                            n, masks = documents_of_group(kept, centre, spare_row)
                         else:
                             # Summing many updates to the same few rows overshoots.
                             if 2 * (kept[REPEATS, first + n] - kept[REPEATS, first]) > n:
@@ -208,9 +192,11 @@ def _kernel(cbow: bool, lanes: int, width: int, negative: int) -> Callable[..., 
 
                 for w in range(GROUP if cbow else 0):
                     if bags >> w & 1:
-                        first, last = kept[LOW, centre + w], kept[HIGH, centre + w] - 1
-                        bag = address(kept, INPUT_SINK, first), last - first, centre + w - first
-                        spread(lanes, width, 0, (*bag, floats[0, CHANGES + w]))
+                        with_document = has_documents and kept[DOCUMENT, centre + w] != spare_row
+                        size = list_bag(kept, INPUT_SINK, DOCUMENT_SINK, centre + w, with_document)
+                        spread(
+                            lanes, width, 0, (address(kept, BAG, 0), size, floats[0, CHANGES + w])
+                        )
 
             for lane in range(lanes):
                 loss += losses[lane]

@@ -1,11 +1,25 @@
 """The reference back end: slow, readable, and the oracle for all the others."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from oocw2v.backend import API, Cells, Page, Tally, Task
+from oocw2v.backend import API, Cells, Documents, Page, Subwords, Tally, Task
 from oocw2v.base.arrays import Floats, Ids
 from oocw2v_numpy.cells import train_cells
+from oocw2v_numpy.subwords import train_subwords
 from oocw2v_numpy.windows import train_windows
+
+
+def train_page(task: Task, tables: Mapping[str, Floats], page: Page) -> Tally:
+    """Change the tables as one pass over the page should."""
+    if isinstance(page, Cells):
+        return train_cells(tables["glove"], page)
+    if isinstance(page, Subwords):
+        return train_subwords(task, tables, page)
+    if isinstance(page, Documents):
+        return train_windows(task, tables, page.text, page.documents)
+    return train_windows(task, tables, page)
 
 
 class NumpySession:
@@ -26,9 +40,7 @@ class NumpySession:
     def train(self, page: Page) -> Tally:
         """Train on one page, and return when it is done."""
         with np.errstate(all="ignore"):  # the loop reports divergence, from the loss
-            if isinstance(page, Cells):
-                return train_cells(self._tables["glove"], page)
-            return train_windows(self._task, self._tables, page)
+            return train_page(self._task, self._tables, page)
 
     def close(self) -> None:
         """Free the tables."""
@@ -39,7 +51,9 @@ class NumpyBackend:
     """Trains one example at a time. It implements `oocw2v.backend.Backend`."""
 
     api = API
-    methods = frozenset({"skipgram", "cbow", "glove"})
+    methods = frozenset(
+        {"skipgram", "cbow", "glove", "skipgram-subwords", "cbow-subwords", "doc2vec", "doc2vec-dm"}
+    )
     page_tokens = 1 << 14
 
     def row_bytes(self, width: int) -> int:

@@ -1,12 +1,12 @@
 """What a page of windows means: which examples it holds, and the step that each one takes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from oocw2v.backend import GROUP, Tally, Task, Windows, draw
-from oocw2v.base.arrays import Array, Floats
+from oocw2v.base.arrays import Array, Floats, Ids
 
 
 class Window(NamedTuple):
@@ -14,6 +14,7 @@ class Window(NamedTuple):
 
     contexts: list[int]  # "input" slots
     outputs: list[int]  # "output" slots: the centre, then its negatives
+    position: int  # of the centre in its block
 
 
 def windows(task: Task, page: Windows, block: int) -> Iterator[Window]:
@@ -39,6 +40,7 @@ def windows(task: Task, page: Windows, block: int) -> Iterator[Window]:
         yield Window(
             [contexts[other] for other in near if sentence[other] == sentence[at]],
             [centres[at], *(slot for slot in drawn if slot != centres[at])],
+            at,
         )
 
 
@@ -51,29 +53,36 @@ def loss_and_gradients(hidden: Array, outputs: Array) -> tuple[float, Array, Arr
     return float(np.logaddexp(0, margins).sum()), slopes @ outputs, np.outer(slopes, hidden)
 
 
-def train_windows(task: Task, tables: Mapping[str, Floats], page: Windows) -> Tally:
+def train_windows(
+    task: Task, tables: Mapping[str, Floats], page: Windows, documents: Ids | None = None
+) -> Tally:
     """Take a step for each example of the page, one after another."""
 
-    def descend(table: str, slots: list[int], steps: Iterable[Array]) -> None:
+    def descend(table: str, slot: int, step: Array) -> None:
         frozen = page.frozen.get(table, ())
-        for slot, step in zip(slots, steps, strict=True):
-            if slot >= len(frozen) or not frozen[slot]:
-                tables[table][slot] -= step
+        if slot >= len(frozen) or not frozen[slot]:
+            tables[table][slot] -= step
 
     inner = page.contexts[:, page.margin : page.contexts.shape[1] - page.margin]
     dropped, examples, total = int(np.count_nonzero(inner >= 0)), 0, 0.0
     for block, rate in enumerate(page.rates):
         for window in windows(task, page, block):
             dropped -= 1
+            contexts = [("input", slot) for slot in window.contexts]
+            if documents is not None and documents[block, window.position] >= 0:
+                contexts.append(("documents", documents[block, window.position]))
             # Skip-gram predicts the centre from each context, and CBOW from their mean.
-            bags = [window.contexts] if task.method == "cbow" else [[c] for c in window.contexts]
-            for bag in filter(None, bags):
+            groups = [contexts] if task.averages else [[context] for context in contexts]
+            for group in filter(None, groups):
+                hidden = np.mean([tables[table][slot] for table, slot in group], axis=0)
                 loss, by_hidden, by_outputs = loss_and_gradients(
-                    tables["input"][bag].mean(axis=0), tables["output"][window.outputs]
+                    hidden, tables["output"][window.outputs]
                 )
-                # As in word2vec.c, each member of a bag takes the whole step of the mean.
-                descend("input", bag, [rate * by_hidden] * len(bag))
-                descend("output", window.outputs, rate * by_outputs)
+                # As in word2vec.c, each context takes the whole step of the mean.
+                for table, slot in group:
+                    descend(table, slot, rate * by_hidden)
+                for slot, by_output in zip(window.outputs, by_outputs, strict=True):
+                    descend("output", slot, rate * by_output)
                 examples += 1
                 total += loss
     return Tally(dropped, examples, total)

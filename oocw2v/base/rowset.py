@@ -58,6 +58,11 @@ class RowSet:
             np.cumsum(np.bitwise_count(self._words), dtype=np.int32, out=self._counted[1:])
         return self._counted
 
+    @property
+    def index(self) -> tuple[Array, Array]:
+        """For compiled code: the bits, 64 to a word, and the members before each."""
+        return self._words, self._before
+
     def __len__(self) -> int:
         return int(self._before[-1])
 

@@ -2,11 +2,13 @@
 
 import functools
 import math
+import sys
+from collections.abc import Iterator
 
 import numpy as np
 
 from oocw2v.base.arrays import Array
-from oocw2v.base.disk import BUFFER, DiskArray, Readable
+from oocw2v.base.disk import BUFFER, Computed, DiskArray, Readable
 from oocw2v.base.draws import key_for, permutation
 from oocw2v.store.journal import Journal
 
@@ -51,11 +53,11 @@ class Cycle:
     """An array repeated without end, its extents permuted afresh for each lap."""
 
     def __init__(self, array: DiskArray, *purpose: object) -> None:
-        self._array, self._purpose, self.dtype = array, purpose, array.dtype
+        self.array, self._purpose, self.dtype = array, purpose, array.dtype
         self._lap = functools.lru_cache(2)(self._lay_out)
 
     def __len__(self) -> int:
-        return len(self._array)
+        return len(self.array)
 
     def _lay_out(self, lap: int) -> tuple[Array, Array]:
         """Where each extent ends in the array, and where in the lap."""
@@ -63,16 +65,32 @@ class Cycle:
         ends = np.minimum(starts + EXTENT, len(self))
         return ends, np.cumsum(ends - starts)
 
-    def read(self, start: int, end: int) -> Array:
-        out, at = np.empty(end - start, self.dtype), start
-        while at < end:
-            lap, within = divmod(at, len(self))
+    def _stretches(self, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """The spans of the array that make up a span of the cycle."""
+        while start < end:
+            lap, within = divmod(start, len(self))
             in_array, in_lap = self._lap(lap)
             extent = in_lap.searchsorted(within, "right")
             left = int(in_lap[extent]) - within
-            self._array.read_into(part := out[at - start :][:left], int(in_array[extent]) - left)
-            at += len(part)
+            first, length = int(in_array[extent]) - left, min(left, end - start)
+            yield first, first + length
+            start += length
+
+    def read(self, start: int, end: int) -> Array:
+        out, at = np.empty(end - start, self.dtype), 0
+        for first, last in self._stretches(start, end):
+            self.array.read_into(out[at : at + last - first], first)
+            at += last - first
         return out
+
+    def places(self, offset: int) -> Readable:
+        """The same cycle, of each item's place in the array, plus `offset`."""
+
+        def read(start: int, end: int) -> Array:
+            stretches = [np.arange(*span) for span in self._stretches(start, end)]
+            return offset + np.concatenate([np.zeros(0, np.int64), *stretches])
+
+        return Computed(np.dtype(np.int64), sys.maxsize, read)
 
 
 def from_second(shares: tuple[int, int], start: int, end: int) -> Array:

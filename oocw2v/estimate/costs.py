@@ -90,7 +90,7 @@ def _missed(size: Sized, cached: float, power: float) -> float:
 def estimate(
     size: Sized, text: list[Piece], settings: Settings, resources: Resources, budget: Budget
 ) -> dict[str, Any]:
-    method = methods.load(settings.method)
+    method = methods.of(settings)
     row = 4 * sum(layout.width for layout in method.tables(settings).values())
     tried = trial(text, settings, resources, budget, row) or Trial(resources.backend, 1, 0, 0)
     tables = size.words * row

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from oocw2v.base.values import choice
-from oocw2v.errors import StoreError
+from oocw2v.errors import SettingsError, StoreError
 from oocw2v.methods.common.method import Method
 from oocw2v.options import Settings
 
@@ -19,15 +19,26 @@ FOR_EVENTS = {"window": 3, "negative": 13, "sample": 0.0, "ns_exponent": 0.5, "e
 
 def names() -> list[str]:
     """The default one comes first."""
-    found = [module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg]
+    modules = pkgutil.iter_modules(__path__)
+    found = [module.name.replace("_", "-") for module in modules if not module.ispkg]
     return sorted(found, key=lambda name: name != Settings().method)
 
 
 def load(name: str) -> type[Method]:
     if name not in names():
         raise StoreError(f"the model was trained by the method {name!r}; upgrade oocw2v for that")
-    method: type[Method] = importlib.import_module(f"{__name__}.{name}").METHOD
+    method: type[Method] = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").METHOD
     return method
+
+
+def of(settings: Settings) -> type[Method]:
+    """What trains a model with these settings."""
+    method = load(settings.method)
+    if not settings.subwords:
+        return method
+    from oocw2v.methods.common.subwords import SubwordMethod  # brings in the compiler
+
+    return SubwordMethod
 
 
 def new_settings(options: Mapping[str, Any], tokenizer: str = "words") -> Settings:
@@ -38,4 +49,9 @@ def new_settings(options: Mapping[str, Any], tokenizer: str = "words") -> Settin
     if options.get("session_field") is not None:
         usual["tokenizer"] = "whitespace"  # so that look-ups take an item verbatim too
         usual |= FOR_EVENTS if name in ("skipgram", "cbow") else {}
-    return Settings(**usual).changed(options)
+    settings = Settings(**usual).changed(options)
+    if settings.subwords and name not in ("skipgram", "cbow"):
+        raise SettingsError(f"--subwords works with --method skipgram or cbow, not with {name}")
+    if not settings.subwords and settings.buckets != Settings().buckets:
+        raise SettingsError("--buckets is for n-grams; pass --subwords 3-6 too, or leave it out")
+    return settings

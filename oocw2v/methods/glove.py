@@ -37,7 +37,12 @@ class GloveMethod:
     defaults: ClassVar[Mapping[str, Any]] = {"lr": 0.4, "window": 10, "epochs": 15}
     served = "vectors"
     patches = False  # it trains on all the cells, old and new
+    kernel = "glove"
     worst_loss = 1e4
+
+    @staticmethod
+    def needs(settings: Settings) -> str:
+        return GloveMethod.kernel
 
     @staticmethod
     def tables(settings: Settings) -> Mapping[str, Layout]:
@@ -150,6 +155,9 @@ class GloveMethod:
 
     def last_touches(self, phase: int) -> Mapping[str, Touch]:
         return {}
+
+    def after(self, phase: int, tables: dict[str, TableRecord]) -> dict[str, TableRecord]:
+        return tables
 
     def finish(self, tables: dict[str, TableRecord]) -> Outcome:
         store, dim, earlier = self._journal.store, self._settings.dim, self._data.earlier

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from oocw2v.backend import Cells, Page
+from oocw2v.backend import Cells, Documents, Page, Subwords
 from oocw2v.base.workspace import refuse_strays
 
 
@@ -11,6 +11,13 @@ def check_page(page: Page, slots: Mapping[str, int], work: Path) -> None:
     if isinstance(page, Cells):
         refuse_strays(page.pairs, 0, slots["glove"], work)
         return
+    if isinstance(page, Subwords):
+        refuse_strays(page.words, 0, slots["input"], work)
+        refuse_strays(page.ngrams, 0, slots["ngrams"], work)
+        page, slots = page.text, {**slots, "input": len(page.words)}
+    if isinstance(page, Documents):
+        refuse_strays(page.documents, -1, slots["documents"], work)
+        page = page.text
     refuse_strays(page.contexts, -1, slots["input"], work)
     refuse_strays(page.pools, 0, slots["output"], work)
     if page.centres is not page.contexts:

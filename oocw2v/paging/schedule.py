@@ -17,6 +17,7 @@ class Layout(NamedTuple):
     spread: Floats
     stripe_rows: int  # the most rows that one stripe can name
     sums: int = 0  # leading columns that are running sums rather than learnt values
+    by_word: bool = True  # it has a row for each key of the vocabulary
 
     @property
     def width(self) -> int:
@@ -32,6 +33,7 @@ class Loaded(NamedTuple):
 class Schedule(Protocol):
     """A run's work as a fixed sequence of stripes, which no budget changes."""
 
+    kernel: str  # what a back end calls the method of its pages
     rows: Mapping[str, int]  # of each table
     layouts: Mapping[str, Layout]
     stripes: int

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v import backend, conformance
+from oocw2v import backend, conformance, methods
 from oocw2v.backend import Backend
 from oocw2v.base import system
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
@@ -20,18 +20,19 @@ def choose(
     name: str, settings: Settings, check: Callable[[Backend], None], say: Callable[[str], None]
 ) -> tuple[str, Backend]:
     """`check` raises BackendError for a back end that cannot take this model."""
+    method = methods.of(settings).needs(settings)
     if name == "auto" and importlib.util.find_spec("cupy"):
         try:
-            check(engine := backend.load("cupy", settings.method))
+            check(engine := backend.load("cupy", method))
             sizes = settings.dim, settings.window, settings.negative
-            example = conformance.Example(settings.method, *sizes, length=40, rate=2e-5)
+            example = conformance.Example(method, *sizes, length=40, rate=2e-5)
             conformance.matches_the_reference(engine, example)
         except Exception as error:  # whatever is wrong with the GPU, the CPU still works
             say(f"training on the CPU: {error}")
         else:
             return "cupy", engine
     name = "numba" if name == "auto" else name
-    check(engine := backend.load(name, settings.method))
+    check(engine := backend.load(name, method))
     return name, engine
 
 

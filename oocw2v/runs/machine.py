@@ -51,7 +51,7 @@ class Machine:
         self, settings: Settings, resources: Resources, budget: Budget, say: Callable[[str], None]
     ) -> None:
         self._settings, self._resources, self._budget = settings, resources, budget
-        layouts = methods.load(settings.method).tables(settings)
+        layouts = methods.of(settings).tables(settings)
 
         def check(backend: Backend) -> None:
             sizing.check_device(backend, layouts, resources.device_memory)
@@ -63,7 +63,7 @@ class Machine:
         budget.require(
             sizing.least_memory(self._backend, layouts), f"to train at --dim {settings.dim}"
         )
-        self._sizes: sizing.Sizes | None = None
+        self._sizes: dict[str, sizing.Sizes] = {}  # by kernel
 
     @contextlib.contextmanager
     def counters(self, journal: Journal | None = None) -> Iterator[tuple[Executor, int]]:
@@ -81,7 +81,7 @@ class Machine:
         shapes = {name: (slots[name], layout.width) for name, layout in schedule.layouts.items()}
         settings, threads = self._settings, self._resources.threads
         sizes = settings.dim, settings.window, settings.negative
-        return Task(settings.method, *sizes, threads, schedule.hottest, shapes)
+        return Task(schedule.kernel, *sizes, threads, schedule.hottest, shapes)
 
     def divide(self, schedule: Schedule) -> sizing.Sizes:
         before, backend = system.resident_bytes(), self._backend
@@ -97,7 +97,9 @@ class Machine:
     def train(
         self, journal: Journal, schedule: Schedule, tables: Mapping[str, Shards], position: Position
     ) -> None:
-        sizes = self._sizes = self._sizes or self.divide(schedule)
+        if schedule.kernel not in self._sizes:
+            self._sizes[schedule.kernel] = self.divide(schedule)
+        sizes = self._sizes[schedule.kernel]
         pagers.settle(journal, tables, sizes, position)
         if position.finished:
             return

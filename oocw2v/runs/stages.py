@@ -38,7 +38,7 @@ class Run:
         self._journal, self._trainer, self._budget = journal, trainer, budget
         self._earlier = earlier
         self._settings = Settings(**journal.state.settings)
-        self._method = methods.load(self._settings.method)
+        self._method = methods.of(self._settings)
         self._history = earlier.generation["history"] if earlier else []
         self._reader = Reader(journal, ledger.Known(journal, earlier), len(self._history), earlier)
 
@@ -65,7 +65,7 @@ class Run:
         with prepared_data(journal, self._earlier) as data:
             journal.once("room", lambda: self._check_room(data))
             method = self._method(journal, data)
-            self._publish(method, self._train(method), read, prepared)
+            self._publish(method, *self._train(method), read, prepared)
         return True
 
     def _read(self, corpus: Corpus | None) -> Read:
@@ -144,7 +144,8 @@ class Run:
         rows = len(data.counts)
         if self._earlier and not data.whole:
             rows -= len(self._earlier.vectors)
-        model = 4 * rows * sum(each.width for each in self._method.tables(self._settings).values())
+        layouts = self._method.tables(self._settings).values()
+        model = 4 * rows * sum(each.width for each in layouts if each.by_word)
         paged = model > self._budget.total
         copies = 2 if paged and not self._journal.resources.scratch else 1
         needed = model * copies + 4 * len(data.text)
@@ -155,19 +156,19 @@ class Run:
                 "or drop the run with `oocw2v clean --unfinished`, and raise --min-count"
             )
 
-    def _train(self, method: Method) -> list[Position]:
+    def _train(self, method: Method) -> tuple[dict[str, TableRecord], Done]:
+        """Returns the tables, and what the first phase amounted to."""
         journal, seed = self._journal, self._settings.seed
-        positions: list[Position] = []
+        trained: dict[str, TableRecord] = {}
         for phase, schedule in enumerate(method.phases):
             position = journal.cursor(f"training-{phase}", Position)
             if not position.tables:
-                empty = {name: empty_table(each.width) for name, each in schedule.layouts.items()}
-                first = copy.deepcopy(positions[-1].tables) if phase else method.first_tables()
-                position.tables, position.end, position.phase = (
-                    empty | first,
-                    schedule.stripes,
-                    phase,
-                )
+                first = copy.deepcopy(trained) if phase else method.first_tables()
+                position.tables = {
+                    name: first.get(name) or empty_table(layout.width)
+                    for name, layout in schedule.layouts.items()
+                }
+                position.end, position.phase = schedule.stripes, phase
             tables = {
                 name: Shards(journal.store, name, record, schedule, seed)
                 for name, record in position.tables.items()
@@ -183,8 +184,8 @@ class Run:
                 }
                 position.tables |= touched
                 position.touched = True
-            positions.append(position)
-        return positions
+            trained |= method.after(phase, position.tables)
+        return trained, journal.cursor("training-0", Position).done
 
     def _touched(self, phase: int, shards: Shards, touch: Touch) -> TableRecord:
         table = shards.stored
@@ -197,10 +198,12 @@ class Run:
         name = f"{shards.name}-{phase}"
         return merging.write_table(self._journal, "anchoring", name, table, len(table), values)
 
-    def _publish(self, method: Method, phases: list[Position], read: Read, text: Text) -> None:
+    def _publish(
+        self, method: Method, trained: dict[str, TableRecord], done: Done, read: Read, text: Text
+    ) -> None:
         journal = self._journal
         store, earlier = journal.store, self._earlier
-        outcome = method.finish(phases[-1].tables)
+        outcome = method.finish(trained)
         before: Any = earlier.generation if earlier else {"tables": {}}
         patched, merged = merging.apply(
             journal,
@@ -223,9 +226,9 @@ class Run:
             "words": text.words,
             "distinct": text.distinct,
             "under_min_count": read.tokens - (text.tokens - text.tokens_again),
-            **_figures(phases[0].done, text),
+            **_figures(done, text),
         }
-        if 5 * run["examples"] < min(phases[0].done.dropped, 100_000):
+        if 5 * run["examples"] < min(done.dropped, 100_000):
             journal.progress.warn(
                 f"only {run['examples']:,} examples were trained, so the vectors mean little. "
                 "For a small corpus or vocabulary, pass --sample 0 and more --epochs"

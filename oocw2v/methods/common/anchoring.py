@@ -24,6 +24,11 @@ def share_kept(new: Array, lifetime: Array, new_share: float) -> Array:
     return (own + BY_CORPUS * math.sqrt(new_share)).clip(max=1)
 
 
+def average_share_kept(new_share: float) -> float:
+    """For a row that is as common in the new text as in the old."""
+    return min(1, BY_KEY * new_share + BY_CORPUS * math.sqrt(new_share))
+
+
 def anchor(before: Table, kept: Callable[[int, int], Array], start: int, rows: Floats) -> None:
     """In place, for the rows from `start` on. `kept` gives the shares for a span of rows."""
     for low, high in spans(len(rows), before.batch):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from oocw2v.base.arrays import Array
-from oocw2v.base.disk import Computed, DiskArray, Readable, read_padded
+from oocw2v.base.disk import Computed, DiskArray, Readable, mapped, read_padded
 
 BLOCK = 1024  # positions
 STRIPE = 4  # blocks
@@ -25,6 +25,20 @@ def blocks_of(text: Readable, window: int) -> Readable:
 
     stripes = -(-len(text) // (BLOCK * STRIPE))
     return Computed(np.dtype(("<i4", (BLOCK + 2 * edge,))), stripes * STRIPE, read)
+
+
+def words_only(text: Readable) -> Readable:
+    """With -1 at the end of each sentence, where doc2vec's text names its document."""
+    return mapped(text, lambda rows: np.maximum(rows, -1))
+
+
+def cut_up(stripes: Array, window: int, cuts: int) -> Array:
+    """Each stripe as so many smaller ones, whose blocks are shorter but have the same margins."""
+    if cuts == 1:
+        return stripes
+    length = BLOCK // cuts + 2 * margin(window)
+    pieces = sliding_window_view(stripes, length, axis=-1)[..., :: BLOCK // cuts, :]
+    return np.ascontiguousarray(pieces).reshape(-1, STRIPE, length)
 
 
 def in_stripes(blocks: DiskArray, per_stripe: int) -> DiskArray:

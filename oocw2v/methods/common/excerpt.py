@@ -53,7 +53,7 @@ class Excerpt:
         rows, old = RowSet(self._words), len(self._earlier.vectors)
         for text in texts.values():
             for _, part in batches(text, BUFFER // 4):
-                refuse_strays(part, -1, self._words, self._journal.store.work)
+                refuse_strays(np.maximum(part, 0), 0, self._words, self._journal.store.work)
                 rows.add(part)
                 self._journal.poll()
         for start, end in spans(self._words - old, ROWS_AT_ONCE):
@@ -67,7 +67,9 @@ class Excerpt:
             out = self._journal.work.array(f"small-{name}", text.dtype)
             step = max(1, BUFFER // 4 // text.dtype.itemsize)
             for start, end in self._journal.spans(f"small-{name}", len(text), step, "renumbering"):
-                out.append(rows.ranks(text.read(start, end)))
+                part = text.read(start, end)
+                ranks = rows.ranks(np.maximum(part, -1))
+                out.append(np.where(part < 0, part, ranks))  # an end may name its document
 
     def occurrences(self, name: str, blocks: Readable, edge: int) -> DiskArray:
         """By row, how often it is in these renumbered blocks, their margins apart."""

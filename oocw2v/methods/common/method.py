@@ -115,6 +115,10 @@ class Method(Protocol):
     def __init__(self, journal: Journal, data: Prepared) -> None: ...
 
     @staticmethod
+    def needs(settings: Settings) -> str:
+        """The name that a back end must list among its `methods`."""
+
+    @staticmethod
     def tables(settings: Settings) -> Mapping[str, Layout]: ...
 
     @staticmethod
@@ -131,5 +135,8 @@ class Method(Protocol):
 
     def last_touches(self, phase: int) -> Mapping[str, Touch]:
         """By table, what is done to its rows once this phase has trained them."""
+
+    def after(self, phase: int, tables: dict[str, TableRecord]) -> dict[str, TableRecord]:
+        """What the tables that a phase has trained and touched are to the next, or to `finish`."""
 
     def finish(self, tables: dict[str, TableRecord]) -> Outcome: ...

@@ -6,7 +6,7 @@ then anchored. The second trains only the new keys, against the rows as they hav
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -80,7 +80,8 @@ class Update:
         journal.once(
             "recalled", lambda: recall.gather(journal, self._data, self._earlier, stretches)
         )
-        shuffle(journal, "settling", blocks.blocks_of(stretches, self._settings.window), self._seed)
+        around = blocks.blocks_of(blocks.words_only(stretches), self._settings.window)
+        shuffle(journal, "settling", around, self._seed)
         journal.work.discard("stretches")
 
     def _by_row(self, formula: Callable[[Array, Array, Array], Array]) -> Readable:
@@ -106,7 +107,7 @@ class Update:
         # the old text against the new text's noise too, which is all that it has not met already.
         lifelong = self._noise(self._data.earlier_tokens / max(1, frequencies.total(self._old)))
         recent = self._noise(0)
-        own = 0.5 * max(0, 1 - self._data.tokens / self._tokens / SMALL_UPDATE)
+        own = 0.5 * max(0, 1 - self.new_share / SMALL_UPDATE)
         gain = min(2, max(1, REPLAY_WEIGHT / settings.replay)) if replayed else 1
 
         def kept_by_subsampling(new: Array, _: Array, life: Array) -> Array:
@@ -147,22 +148,25 @@ class Update:
         layouts, seed = stripes.layouts(self._settings), self._settings.seed
         return {name: self.excerpt.table(name, layout, seed) for name, layout in layouts.items()}
 
-    def anchors(self) -> dict[str, Touch]:
+    def anchors(self, first: Mapping[str, TableRecord]) -> dict[str, Touch]:
+        """By table, what draws its rows back towards those that training started from."""
         # Imported keys' outputs are only guesses, so there is nothing to hold on to.
         kept = {"input": self._kept(anchoring.IMPORTED, HEAD_START), "output": self._kept(1, 1)}
+        store = self._journal.store
         return {
-            name: functools.partial(
-                anchoring.anchor, Table(self._journal.store, before), kept[name]
-            )
-            for name, before in self.gathered().items()
+            name: functools.partial(anchoring.anchor, Table(store, first[name]), kept[name])
+            for name in kept
         }
 
-    def _kept(self, if_imported: float, if_new: float) -> Callable[[int, int], Array]:
-        new_share = self._data.tokens / self._tokens
+    @property
+    def new_share(self) -> float:
+        """Of all the tokens in the model's life."""
+        return self._data.tokens / self._tokens
 
+    def _kept(self, if_imported: float, if_new: float) -> Callable[[int, int], Array]:
         def kept(start: int, end: int) -> Array:
             counts = self._new.read(start, end), self._lifetime.read(start, end)
-            shares = anchoring.share_kept(*counts, new_share)
+            shares = anchoring.share_kept(*counts, self.new_share)
             shares[: max(0, self.excerpt.imported - start)] = if_imported
             shares[max(0, self.excerpt.old - start) :] = if_new
             return shares

@@ -11,7 +11,7 @@ from oocw2v.base.rowset import RowSet
 from oocw2v.corpus import rare
 from oocw2v.corpus.shuffling import Cycle, shuffle
 from oocw2v.methods.common import frequencies, recall, replay, stripes
-from oocw2v.methods.common.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin
+from oocw2v.methods.common.blocks import BLOCK, STRIPE, blocks_of, in_stripes, margin, words_only
 from oocw2v.methods.common.method import Outcome, Prepared
 from oocw2v.methods.common.stripes import NOISE_PER_ROW, POOL, Noise, Stream, Stripes
 from oocw2v.methods.common.updating import Update
@@ -26,6 +26,10 @@ class WindowMethod:
     defaults: ClassVar[Mapping[str, Any]] = {}
     served = "input"
     patches = True
+
+    @staticmethod
+    def needs(settings: Settings) -> str:
+        return stripes.plain_kernel(settings)
 
     @staticmethod
     def tables(settings: Settings) -> Mapping[str, Layout]:
@@ -66,14 +70,20 @@ class WindowMethod:
         self._arrays = journal.stage("replay", dict, lambda: self._save_text(new))
         self._update = data.earlier and Update(journal, data, data.earlier, new, positions)
         journal.once("prepared", self._discard_text)
-        self.phases: Sequence[Schedule] = (
-            self._update.phases if self._update else [self._first_training(new)]
-        )
+        first, *rest = self._update.phases if self._update else [self._first_training(new)]
+        self.phases: Sequence[Schedule] = [self._extended(first), *rest]
+
+    def _extended(self, first: Stripes) -> Schedule:
+        """A method may train one more table in the first phase."""
+        return first
+
+    def _blocks(self, text: Readable) -> Readable:
+        return blocks_of(text, self._settings.window)
 
     def _shuffle_text(self) -> int:
         """Returns the text's length."""
         text = self._data.text
-        shuffle(self._journal, "blocks", blocks_of(text, self._settings.window), self._seed)
+        shuffle(self._journal, "blocks", self._blocks(text), self._seed)
         if self._data.positions_again:
             unseen = blocks_of(self._data.unseen_text, self._settings.window)
             shuffle(self._journal, "unseen-blocks", unseen, self._seed)
@@ -83,7 +93,7 @@ class WindowMethod:
         if self._data.positions_again:
             block = np.dtype((new.dtype.base, new.dtype.shape[1:]))
             new = in_stripes(self._journal.work.array("unseen-blocks", block), STRIPE)
-        sample = replay.save(self._journal.store, self._data, new, BLOCK * STRIPE)
+        sample = replay.save(self._journal.store, self._data, words_only(new), BLOCK * STRIPE)
         return {"replay": sample, **recall.save(self._journal, self._data)}
 
     def _discard_text(self) -> None:
@@ -103,10 +113,14 @@ class WindowMethod:
         return self._update.gathered() if self._update else {}
 
     def last_touches(self, phase: int) -> dict[str, Touch]:
-        return self._update.anchors() if self._update and phase == 0 else {}
+        return self._update.anchors(self.first_tables()) if self._update and phase == 0 else {}
+
+    def after(self, phase: int, tables: dict[str, TableRecord]) -> dict[str, TableRecord]:
+        return tables
 
     def finish(self, tables: dict[str, TableRecord]) -> Outcome:
+        words = {name: tables[name] for name in ("input", "output")}
         if not self._update:
-            return Outcome(tables, arrays=self._arrays)
-        patches = {name: self._update.excerpt.patch(table) for name, table in tables.items()}
+            return Outcome(words, arrays=self._arrays)
+        patches = {name: self._update.excerpt.patch(table) for name, table in words.items()}
         return Outcome(patches=patches, arrays=self._arrays)

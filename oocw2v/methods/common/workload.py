@@ -17,10 +17,11 @@ class Outline(NamedTuple):
 
 
 class Workload(NamedTuple):
-    """All but the first are bytes on disk."""
+    """All but the first and the last are bytes on disk."""
 
     trials: float  # an epoch's work, as a multiple of the short run's
     kept: float  # in the model, beside the tables and the vocabulary
     working: float  # while it trains
     preparing: float  # written before it trains
     moved: float  # through inboxes, if it pages
+    other_rows: float = 0  # of a table that is not by word

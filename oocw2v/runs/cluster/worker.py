@@ -94,7 +94,7 @@ def train(order: Order, state: Checkpoint, phase: int, stripes: range) -> Traine
         enter(contextlib.closing(journal.work))
         earlier = enter(Snapshot(store)) if state.kind == "update" else None
         data = enter(prepared_data(journal, earlier))
-        schedule = methods.load(order.settings.method)(journal, data).phases[phase]
+        schedule = methods.of(order.settings)(journal, data).phases[phase]
         records, tables = journal.cursor(f"training-{phase}", Position).tables, {}
         for name, layout in schedule.layouts.items():
             path = store.work / CHANGES / f"{name}-{secrets.token_hex(8)}"

@@ -1,0 +1,89 @@
+"""Hands spans of a page of windows to the compiled loop, with the room that it works in."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from oocw2v.backend import GROUP, Documents, Tally, Task, Windows
+from oocw2v.base.arrays import Floats, Ids, spans
+from oocw2v_numba.rows import LANES, NONE_FROZEN, aligned_zeros, padded
+from oocw2v_numba.sampling import KEPT, SPARE, TARGETS
+from oocw2v_numba.tiles import MOST_INPUTS, TILE
+from oocw2v_numba.windows import BEFORE, LOSSES, kernel, tiling
+
+_TABLES = ("input", "output", "documents")
+_NO_TABLE = np.zeros((0, 0), np.float32)
+_NO_OWNERS = np.zeros((0, 0), np.int32)
+
+
+class Worker:
+    """One thread's use of the compiled loop, for blocks of one length."""
+
+    def __init__(self, task: Task, length: int) -> None:
+        self._window = task.window
+        has_documents = "documents" in task.shapes
+        self._kernel = kernel(task.averages, has_documents, LANES, padded(task.dim), task.negative)
+        tiles, tile = tiling(task.negative)
+        floats = aligned_zeros(BEFORE + TILE, max(padded(task.dim), MOST_INPUTS * TILE))
+        self._room = (
+            np.zeros((len(KEPT), length + SPARE), np.int64),
+            np.zeros((len(TARGETS), (length // GROUP + 2) * tiles * tile), np.int64),
+            floats.ctypes.data + floats.strides[0] * np.arange(len(floats))[None],
+            floats[LOSSES],
+        )
+
+    def train(
+        self,
+        tables: Mapping[str, Floats],
+        text: Windows,
+        span: tuple[int, int],
+        owners: Ids = _NO_OWNERS,
+    ) -> Tally:
+        """Train a span of blocks. `owners` has the tokens' documents."""
+        return Tally(
+            *self._kernel(
+                *[tables.get(name, _NO_TABLE) for name in _TABLES],
+                *[text.frozen.get(name, NONE_FROZEN) for name in _TABLES],
+                *(text.contexts, text.centres, owners),
+                *(text.pools, text.keys, text.rates, text.keep),
+                *self._room,
+                *(text.margin, text.stripe, self._window),
+                *span,
+            )
+        )
+
+
+class WindowTrainer:
+    """Trains pages of windows with the kernel for one task."""
+
+    def __init__(self, task: Task, tables: Mapping[str, Floats]) -> None:
+        self._task, self._tables = task, tables
+        Worker(task, 0)  # compiles it
+
+    def portions(self, page: Windows) -> Iterator[tuple[int, int]]:
+        """The spans of blocks that the threads take in turn."""
+        # Whole stripes keep a pool in one core's cache; a small page is shared by blocks.
+        large = len(page.keys) >= 4 * self._task.threads * page.stripe
+        return spans(len(page.keys), page.stripe if large else 1)
+
+    def work(
+        self, page: Windows, queue: Iterator[tuple[int, int]], owners: Ids = _NO_OWNERS
+    ) -> Tally:
+        """On one thread, train spans from the queue until it is empty."""
+        worker = Worker(self._task, page.contexts.shape[1])
+        return sum((worker.train(self._tables, page, span, owners) for span in queue), Tally())
+
+
+class DocumentTrainer:
+    """The same for pages of documents."""
+
+    def __init__(self, task: Task, tables: Mapping[str, Floats]) -> None:
+        self._windows = WindowTrainer(task, tables)
+
+    def portions(self, page: Documents) -> Iterator[tuple[int, int]]:
+        """The spans of blocks that the threads take in turn."""
+        return self._windows.portions(page.text)
+
+    def work(self, page: Documents, queue: Iterator[tuple[int, int]]) -> Tally:
+        """On one thread, train spans from the queue until it is empty."""
+        return self._windows.work(page.text, queue, page.documents)
