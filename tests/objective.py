@@ -3,6 +3,8 @@
 A loss is written as a function of an example's scores, and its slope is never derived by hand.
 """
 
+import dataclasses
+
 import numpy as np
 
 from oocw2v.backend import GROUP, Tally, draw
@@ -13,7 +15,7 @@ def uniform(key, positions):
 
 
 def examples_in(task, page, block):
-    """For each centre that subsampling spares: its contexts, its output slot and its negatives."""
+    """For each centre that subsampling spares: its contexts, output slot, negatives and position."""
     tokens, key, pool = page.contexts[block], page.keys[block], page.pools[block // page.stripe]
     length, positions = len(tokens), np.arange(len(tokens))
     chances = np.ones(task.shapes["input"][0])
@@ -32,7 +34,7 @@ def examples_in(task, page, block):
                 distances = np.abs(np.arange(len(words)) - place)
                 near = words[(distances > 0) & (distances <= reaches[position])]
                 centre, negatives = page.centres[block, position], noise[centres_seen // GROUP]
-                yield tokens[near], centre, negatives[negatives != centre]
+                yield tokens[near], centre, negatives[negatives != centre], position
                 centres_seen += 1
 
 
@@ -59,17 +61,23 @@ def weighted_squares(score, log_count, weight):
     return weight * (score - log_count) ** 2 / 2
 
 
-def train_windows(task, tables, page):
-    inputs, outputs = tables["input"], tables["output"]
-    free_inputs, free_outputs = (may_move(page, name, tables) for name in ("input", "output"))
+def train_windows(task, tables, page, documents=None):
+    """Le and Mikolov 2014: a document's row is treated as another word of each of its windows."""
+    names = ["input"] if documents is None else ["input", "documents"]
+    inputs, outputs = np.vstack([tables[name] for name in names]), tables["output"]
+    free_inputs = np.concatenate([may_move(page, name, tables) for name in names])
+    free_outputs, words = may_move(page, "output", tables), len(tables["input"])
+    is_mean = task.method.startswith("cbow") or task.method == "doc2vec-dm"
     losses, centres = [], 0
     for block, rate in enumerate(page.rates.astype(float)):
-        for contexts, centre, negatives in examples_in(task, page, block):
+        for contexts, centre, negatives, position in examples_in(task, page, block):
             centres += 1
+            if documents is not None and documents[block, position] >= 0:
+                contexts = np.append(contexts, words + documents[block, position])
             if not len(contexts):
                 continue
             slots = np.append(centre, negatives)
-            for bag in [contexts] if task.method == "cbow" else contexts.reshape(-1, 1):
+            for bag in [contexts] if is_mean else contexts.reshape(-1, 1):
                 mean = inputs[bag].mean(axis=0)
                 terms, slopes = with_slopes(negative_sampling, outputs[slots] @ mean)
                 # As in word2vec.c, each word of a bag takes the whole gradient of their mean.
@@ -77,8 +85,33 @@ def train_windows(task, tables, page):
                 np.subtract.at(inputs, bag, rate * by_input * free_inputs[bag, None])
                 np.subtract.at(outputs, slots, rate * by_output * free_outputs[slots, None])
                 losses.append(terms.sum())
+    for name, values in zip(names, np.split(inputs, [words]), strict=False):
+        tables[name][:] = values
     offered = page.contexts[:, page.margin : -page.margin] >= 0
     return Tally(int(offered.sum()) - centres, len(losses), sum(losses))
+
+
+def train_subwords(task, tables, page):
+    """Bojanowski et al. 2017, as two matrices: from rows to vectors, and from changes to rows."""
+    bags, sizes = np.arange(len(page.words)), np.diff(page.starts)
+    owners, words = np.repeat(bags, sizes), len(tables["input"])
+    reading, writing = np.zeros((2, len(bags), words + len(tables["ngrams"])))
+    np.add.at(reading, (owners, words + page.ngrams), 1 / (sizes[owners] + 1))
+    np.add.at(writing, (owners, words + page.ngrams), page.shares)
+    reading[bags, page.words] = 1
+    writing[bags, page.words] = 1 - writing.sum(axis=1) / (sizes + 1)
+    text, tally = page.text, Tally()
+    by_bag = dataclasses.replace(task, shapes={"input": (max(len(bags), len(text.keep)), task.dim)})
+    for number in range(len(text.pools)):
+        others = np.arange(len(text.keys)) // text.stripe != number
+        stripe = dataclasses.replace(text, contexts=np.where(others[:, None], -1, text.contexts))
+        before = reading @ np.vstack([tables["input"], tables["ngrams"]])
+        vectors = before.copy()
+        tally += train_windows(by_bag, tables | {"input": vectors}, stripe)
+        changes = writing.T @ (vectors - before)
+        tables["input"] += changes[:words]
+        tables["ngrams"] += changes[words:]
+    return tally
 
 
 def train_cells(tables, page):
@@ -107,4 +140,8 @@ def train(task, tables, page):
     """Change the tables as one pass over the page should, and return its tally."""
     if task.method == "glove":
         return train_cells(tables, page)
+    if "ngrams" in tables:
+        return train_subwords(task, tables, page)
+    if "documents" in tables:
+        return train_windows(task, tables, page.text, page.documents)
     return train_windows(task, tables, page)

@@ -8,8 +8,8 @@ import pytest
 import objective
 from oocw2v import backend, conformance
 from oocw2v_numba import NumbaBackend
-from oocw2v_numpy import NumpyBackend, cells
-from oocw2v_numpy.windows import loss_and_gradients, train_windows, windows
+from oocw2v_numpy import NumpyBackend, cells, train_page
+from oocw2v_numpy.windows import loss_and_gradients, windows
 
 CHECKS = conformance.checks(NumbaBackend.methods)
 
@@ -31,10 +31,7 @@ def test_the_reference_takes_the_steps_of_the_objective(check):
     # In float64 the two agree to the last step, with no allowance for rounding.
     tables = {name: values.astype(np.float64) for name, values in before.items()}
     expected = {name: values.copy() for name, values in tables.items()}
-    if task.method == "glove":
-        tally = cells.train_cells(tables["glove"], page)
-    else:
-        tally = train_windows(task, tables, page)
+    tally = train_page(task, tables, page)
     right = objective.train(task, expected, page)
     assert (tally.dropped, tally.examples) == (right.dropped, right.examples)
     assert tally.loss == pytest.approx(right.loss, rel=1e-9) and right.examples > 20

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oocw2v.backend import BackendError, Cells, Page, Tally, Task, Windows
+from oocw2v.backend import BackendError, Cells, Documents, Page, Subwords, Tally, Task, Windows
 from oocw2v.base.arrays import Floats, Ids, spans
 from oocw2v_cupy import sources, transfers
 from oocw2v_cupy.transfers import Channel
@@ -103,12 +103,12 @@ class CupySession:
         dropped, examples, loss = tallies.sum(axis=0).tolist()
         return Tally(int(dropped), int(examples), loss)
 
-    def _table(self, name: str, page: Page) -> list[Any]:
+    def _table(self, name: str, page: Windows | Cells) -> list[Any]:
         frozen = page.frozen.get(name, np.zeros(0, bool))
         return [
             self._tables[name],
             self._holders[name],
-            self._work.upload(name, frozen),
+            self._work.upload(f"frozen-{name}", frozen),
             len(frozen),
         ]
 
@@ -120,7 +120,19 @@ class CupySession:
         warps = min(most, 1 + len(page.pairs) // sources.RUN)
         return warps, [*self._table("glove", page), *arrays, len(page.pairs), page.stripe]
 
-    def _windows(self, page: Windows, most: int) -> tuple[int, list[Any]]:
+    def _others(self, page: Windows | Subwords | Documents) -> list[Any]:
+        """The kernel's third table, and the arrays that name its rows."""
+        unused = self._work.buffer("unused", 0)
+        if isinstance(page, Subwords):
+            arrays = self._arrays(page, "words", "starts", "ngrams", "shares")
+            return [*self._table("ngrams", page.text), *arrays]
+        if isinstance(page, Documents):
+            arrays = [*self._arrays(page, "documents"), unused, unused, unused]
+            return [*self._table("documents", page.text), *arrays]
+        return [unused, unused, unused, 0, unused, unused, unused, unused]
+
+    def _windows(self, whole: Windows | Subwords | Documents, most: int) -> tuple[int, list[Any]]:
+        page = whole if isinstance(whole, Windows) else whole.text
         (blocks, length), ring = page.contexts.shape, sources.ring_bytes(self._task)
         ring = 0 if ring <= sources.SHARED_BYTES else ring
         warps = max(1, min(most, blocks, RINGS_BYTES // max(1, ring)))
@@ -129,6 +141,7 @@ class CupySession:
         return warps, [
             *self._table("input", page),
             *self._table("output", page),
+            *self._others(whole),
             contexts,
             contexts if same else self._work.upload("centres", page.centres),
             *self._arrays(page, "pools", "keys", "rates", "keep"),

@@ -23,7 +23,9 @@ def source(task: Task) -> str:
             "WINDOW": task.window,
             "NEGATIVE": task.negative,
             "GROUP": GROUP,
-            "CBOW": int(task.method == "cbow"),
+            "CBOW": int(task.averages),
+            "SUBWORDS": int("ngrams" in task.shapes),
+            "DOCUMENTS": int("documents" in task.shapes),
             "SHARED_RING": int(ring_bytes(task) <= SHARED_BYTES),
         }
     files = (

@@ -39,6 +39,7 @@ class Sized(NamedTuple):
     entries: float  # in the chunks' dictionaries
     key_bytes: float  # of a key, on average
     reading_seconds: float
+    files: int = 1
 
 
 class Trial(NamedTuple):
@@ -46,6 +47,7 @@ class Trial(NamedTuple):
     tokens: int
     examples: int
     seconds: float  # of training alone
+    lines: float = 0  # for each token read
 
 
 class _Silent(Progress):
@@ -59,6 +61,7 @@ def trial(
     """Really train on a little of the text. `row` is the bytes of a key's rows."""
     reading = {"field": None, "encoding": None, "sample_docs": 1, "min_count": 1, "epochs": 1}
     reading |= dict.fromkeys(["session_field", "time_field", "session_gap", "date_order"])
+    reading |= {"document": None, "id_field": None}
     most = min(settings.max_vocab or 2**31, max(2, TRIAL_BYTES // row))
     options = settings.stored() | reading | {"max_vocab": most}
     if settings.tokenizer == CUSTOM:
@@ -73,10 +76,11 @@ def trial(
         except (InputError, DivergedError):
             return None
         with Snapshot(store) as model:
-            run = model.generation["history"][-1]
+            run, tables = model.generation["history"][-1], model.generation["tables"]
+    documents = tables["documents"]["rows"] if "documents" in tables else 0
     tokens = run["tokens"] - run["under_min_count"]
     seconds = tokens / max(1, statistics.median(point[2] for point in run["curve"]))
-    return Trial(run["backend"], tokens, run["examples"], seconds)
+    return Trial(run["backend"], tokens, run["examples"], seconds, documents / run["tokens"])
 
 
 def _missed(size: Sized, cached: float, power: float) -> float:
@@ -91,12 +95,12 @@ def estimate(
     size: Sized, text: list[Piece], settings: Settings, resources: Resources, budget: Budget
 ) -> dict[str, Any]:
     method = methods.of(settings)
-    row = 4 * sum(layout.width for layout in method.tables(settings).values())
+    layouts = method.tables(settings).values()
+    row = 4 * sum(layout.width for layout in layouts if layout.by_word)
+    other_row = 4 * sum(layout.width for layout in layouts if not layout.by_word)
     tried = trial(text, settings, resources, budget, row) or Trial(resources.backend, 1, 0, 0)
-    tables = size.words * row
     vocabulary = (size.spectrum.keys.sum() + size.words) * (size.key_bytes + 10)
     cached = (budget.total - RUNTIME) / (1.2 * row)
-    paged = size.words > cached
     missed = functools.partial(_missed, size)
     outline = Outline(
         size.tokens,
@@ -107,8 +111,11 @@ def estimate(
         max(1, tried.tokens),
         tried.examples,
         missed,
+        size.files if settings.document == "file" else tried.lines * size.spectrum.tokens,
     )
-    trials, kept, working, preparing, moved = method.workload(settings, outline)
+    trials, kept, working, preparing, moved, other_rows = method.workload(settings, outline)
+    tables = size.words * row + other_rows * other_row
+    paged = tables > cached * row
     plans = 6 * size.tokens * settings.epochs
     if not paged:
         plans = moved = 0

@@ -60,9 +60,8 @@ class Machine:
         self.backend_name, self._backend = backends.choose(resources.backend, settings, check, say)
         if self._backend.device_bytes() is not None:
             budget.exempt_growth(before)
-        budget.require(
-            sizing.least_memory(self._backend, layouts), f"to train at --dim {settings.dim}"
-        )
+        self._least = sizing.least_memory(self._backend, layouts)
+        budget.require(self._least, f"to train at --dim {settings.dim}")
         self._sizes: dict[str, sizing.Sizes] = {}  # by kernel
 
     @contextlib.contextmanager
@@ -85,6 +84,10 @@ class Machine:
 
     def divide(self, schedule: Schedule) -> sizing.Sizes:
         before, backend = system.resident_bytes(), self._backend
+        # With subwords, only the text can tell how many rows a stripe names.
+        least = sizing.least_memory(backend, schedule.layouts)
+        if least > self._least:
+            self._budget.require(least, "for the n-grams of this text's longest words")
         tiny = self._task(schedule, dict.fromkeys(schedule.layouts, 1))
         backend.open(tiny).close()  # compile first
         device = sizing.device_room(backend, self._resources.device_memory)

@@ -30,6 +30,8 @@ class Prepared:
     whole: bool  # the run rewrites the model, and leaves no layers
     earlier: Snapshot | None  # the generation that an update starts from
     positions_again: int = 0  # the last of `text`: trained on, though the model has them already
+    documents: int = 0  # for doc2vec, whose sentences each end with -2 less their document's row
+    document_keys: Segments | None = None
 
     @property
     def unseen_text(self) -> Readable:
@@ -74,6 +76,8 @@ def prepared_data(journal: Journal, earlier: Snapshot | None) -> Iterator[Prepar
             prepared.whole,
             earlier,
             prepared.positions_again,
+            prepared.documents,
+            prepared.document_keys,
         )
 
 

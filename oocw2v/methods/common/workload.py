@@ -14,6 +14,7 @@ class Outline(NamedTuple):
     trial_examples: int
     # Given some rows and a power: the share of draws by count ** power that fall beyond them.
     missed: Callable[[float, float], float]
+    documents: float = 0
 
 
 class Workload(NamedTuple):
