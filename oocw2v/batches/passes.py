@@ -52,7 +52,7 @@ class Text:
             pieces = (piece for source in corpus for piece in source.pieces())
         text = chunks.gathered(pieces, corpus.notes)
         unknown = known = 0
-        for chunk in rows.as_rows(self.model.vocabulary, text, tokenizer, unseen):
+        for chunk in rows.as_rows(self.model, text, tokenizer, unseen):
             unknown += int(np.count_nonzero(chunk == rows.UNKNOWN))
             known += int(np.count_nonzero(chunk >= 0))
             yield chunk

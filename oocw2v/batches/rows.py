@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +14,7 @@ from oocw2v.sources.dictionary import SENTENCE_END
 from oocw2v.sources.documents import Piece
 from oocw2v.store.keys import END, key_batches, key_bounds
 from oocw2v.store.segment import Segment
+from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.vocabulary import Vocabulary, look_up
 
 UNKNOWN = -2
@@ -79,9 +80,12 @@ def _rows_in(segment: Segment, dictionaries: list[bytes]) -> list[Ids]:
 
 
 def _encoded(
-    vocabulary: Vocabulary, group: list[list[Piece]], tokenizer: str, unseen: deque[bytes] | None
+    vocabulary: Vocabulary,
+    group: list[list[Piece]],
+    count: Callable[[list[Piece]], chunks.Counted],
+    unseen: deque[bytes] | None,
 ) -> list[Ids]:
-    counted = [chunks.count(group.pop(0), tokenizer) for _ in range(len(group))]
+    counted = [count(group.pop(0)) for _ in range(len(group))]
     found, encoded = _rows_of(vocabulary, [each.keys for each in counted]), []
     for chunk, rows in zip(counted, found, strict=True):
         tokens = np.append(np.where(rows < 0, UNKNOWN, rows), np.int32(SENTENCE_END))[chunk.ids]
@@ -92,8 +96,18 @@ def _encoded(
     return encoded
 
 
+def counter(model: Snapshot, tokenizer: str) -> Callable[[list[Piece]], chunks.Counted]:
+    """`chunks.count` with the model's phrases joined, for the chunks of one corpus in order."""
+    if not model.settings.phrases:
+        return lambda pieces: chunks.count(pieces, tokenizer)
+    from oocw2v.corpus.phrases.joining import Stream
+
+    stream = Stream(model)
+    return lambda pieces: stream.join(chunks.count(pieces, tokenizer))
+
+
 def as_rows(
-    vocabulary: Vocabulary,
+    model: Snapshot,
     text: Iterator[list[Piece]],
     tokenizer: str,
     unseen: deque[bytes] | None = None,
@@ -104,12 +118,13 @@ def as_rows(
     The next chunks are encoded while these are used. The corpus is read on the caller's thread,
     since an iterable may be tied to it.
     """
+    vocabulary, count = model.vocabulary, counter(model, tokenizer)
     index = vocabulary.segments[0].index
     together = min(MOST_CHUNKS, 1 + len(index.keys) // (4 * chunks.CHUNK_BYTES))
     with ThreadPoolExecutor(1, "oocw2v-encode") as thread:
         ready: list[Ids] = []
         while group := list(itertools.islice(text, together)):
-            upcoming = thread.submit(_encoded, vocabulary, group, tokenizer, unseen)
+            upcoming = thread.submit(_encoded, vocabulary, group, count, unseen)
             yield from ready
             ready = upcoming.result()
         yield from ready

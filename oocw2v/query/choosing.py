@@ -11,7 +11,6 @@ from oocw2v.base.progress import Progress
 from oocw2v.corpus.subset import Choice
 from oocw2v.errors import InputError, InputTypeError
 from oocw2v.query import keylists, lookup
-from oocw2v.sources.rules import spell
 from oocw2v.store.snapshot import Snapshot
 
 Listed = Iterable[lookup.Key] | os.PathLike[str]
@@ -75,7 +74,7 @@ def _forget(model: Snapshot, choice: Choice, key: str) -> bool:
     """Drop the count of a key that has no row. False if it has no count either."""
     vocabulary = model.vocabulary
     if not vocabulary.count(key):
-        key = spell(key, model.settings.tokenizer)
+        key = lookup.respelt(model, key)
     if not vocabulary.count(key):
         return False
     for segment, forgotten in zip(vocabulary.segments, choice.forgotten, strict=True):

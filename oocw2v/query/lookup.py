@@ -8,8 +8,10 @@ import numpy as np
 
 from oocw2v.errors import InputTypeError, MissingKeyError
 from oocw2v.sources.rules import spell
+from oocw2v.sources.splitting import sentences_of
 from oocw2v.store.compact import compact_dtype
 from oocw2v.store.ngrams import NGRAMS, NgramRows
+from oocw2v.store.phrases import JOINER
 from oocw2v.store.snapshot import Snapshot
 
 Key = str | int | np.integer[Any]
@@ -29,7 +31,12 @@ def as_key(key: Any) -> str:
 
 def respelt(model: Snapshot, key: str) -> str:
     """The key as the model would have written it, had it been in a text."""
-    return spell(key, model.settings.tokenizer)
+    tokenizer = model.settings.tokenizer
+    if model.settings.phrases:
+        words = [word for line in sentences_of(key, tokenizer) for word in line]
+        if len(words) > 1:
+            return JOINER.join(words)
+    return spell(key, tokenizer)
 
 
 def find(model: Snapshot, given: Any) -> int:
@@ -69,6 +76,8 @@ def _why_missing(model: Snapshot, key: str) -> str:
     spelt = respelt(model, key)
     seen = vocabulary.count(key) or vocabulary.count(spelt)
     reason = f"seen {seen:,} time{'s' * (seen != 1)}" if seen else "never seen"
+    if not seen and spelt.count(JOINER) > key.count(JOINER):
+        reason = "never seen as one phrase"
     if not seen and compact_dtype(model.generation):
         reason += ", or left out when the model was extracted"
     elif seen and seen < settings["min_count"]:
