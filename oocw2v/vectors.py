@@ -1,5 +1,6 @@
 """Look-ups, searches and exports: what can be asked of any table of vectors that has keys."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oocw2v.base.arrays import Floats, unit
+from oocw2v.base.arrays import Floats
 from oocw2v.base.budget import Budget
 from oocw2v.base.values import choice
 from oocw2v.errors import InputTypeError, SettingsError
@@ -21,6 +22,7 @@ from oocw2v.query.similar import Term
 from oocw2v.store.snapshot import Snapshot
 
 PathLike = str | os.PathLike[str]
+_SINGLE = (str, int, np.integer, bytes)  # asking whether it is iterable takes as long as a look-up
 
 
 class Vectors:
@@ -52,12 +54,19 @@ class Vectors:
             yield from keys
 
     def __contains__(self, key: object) -> bool:
-        """Whether the key has a vector."""
-        return lookup.find(self._open, key) >= 0
+        """Whether the key is in the vocabulary."""
+        return self._searcher.holder.find(key) >= 0
 
     def __getitem__(self, key: Key | Iterable[Key]) -> Floats:
-        """The key's vector, or for a list of keys a matrix. An unknown key is a KeyError."""
-        return self.rows(self.index(key))
+        """The key's vector, or for a list of keys a matrix.
+
+        An unknown key is a KeyError, unless the model has subwords to make its vector from.
+        """
+        holder = self._searcher.holder
+        if isinstance(key, _SINGLE) or not isinstance(key, Iterable):
+            return holder.vector(key).copy()
+        vectors, _ = holder.vectors(list(key), required=True)
+        return vectors
 
     @overload
     def index(self, key: Key) -> int: ...  # type: ignore[overload-overlap]
@@ -67,41 +76,41 @@ class Vectors:
 
     def index(self, key: Key | Iterable[Key]) -> int | NDArray[np.int64]:
         """The key's row, which no update changes; for a list of keys, an array of rows."""
-        model = self._open
-        if isinstance(key, str | bytes) or not isinstance(key, Iterable):
-            return lookup.row_of(model, key)
-        return np.fromiter((lookup.row_of(model, each) for each in key), np.int64)
+        holder = self._searcher.holder
+        if isinstance(key, _SINGLE) or not isinstance(key, Iterable):
+            return holder.row_of(key)
+        return np.fromiter(map(holder.row_of, key), np.int64)
 
     def key(self, row: int) -> str:
         """The key of a row."""
         if np.ndim(row):
             raise InputTypeError("key takes one row number")
-        return self._open.vocabulary.key(self._open.vectors.checked_rows(row).item())
+        return self._searcher.holder.key(self._open.vectors.checked_rows(row).item())
 
     def count(self, key: Key) -> int:
         """How often a key that has a vector was seen."""
-        row = lookup.row_of(self._open, key)
+        row = self._searcher.holder.row_of(key)
         return int(self._open.vocabulary.counts.read(row, row + 1)[0])
 
     def rows(self, rows: ArrayLike) -> Floats:
         """Vectors by row number, in the shape of `rows` plus `(dim,)`."""
         numbers = self._open.vectors.checked_rows(rows)
-        return self._open.vectors.gather(numbers.reshape(-1)).reshape(*numbers.shape, self.dim)
+        return self._searcher.holder.gather(numbers.reshape(-1)).reshape(*numbers.shape, self.dim)
 
     def lookup(self, keys: Iterable[Key]) -> tuple[Floats, NDArray[np.bool_]]:
-        """The keys' vectors, zero for an unknown one, and which were found."""
+        """The keys' vectors, and which are in the vocabulary.
+
+        The others' are zero, or with subwords are made from their n-grams.
+        """
         _require_list(keys, "lookup")
-        model = self._open
-        rows = np.fromiter((lookup.find(model, key) for key in keys), np.int64)
-        vectors = model.vectors.gather(np.maximum(rows, 0))
-        vectors[rows < 0] = 0
-        return vectors, rows >= 0
+        return self._searcher.holder.vectors(list(keys), required=False)
 
     def similarity(self, first: Key, second: Key) -> float:
-        """The cosine of two keys' vectors."""
-        rows = [lookup.row_of(self._open, key) for key in (first, second)]
-        one, other = unit(self.rows(rows))
-        return float(one @ other)
+        """The cosine of two keys' vectors; 0 if either is zero."""
+        holder = self._searcher.holder
+        one, other = holder.vector(first), holder.vector(second)
+        lengths = math.sqrt(float(one.dot(one)) * float(other.dot(other)))
+        return max(-1.0, min(1.0, float(one.dot(other)) / lengths)) if lengths else 0.0
 
     def most_similar(
         self,

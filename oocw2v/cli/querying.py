@@ -11,7 +11,7 @@ import typer
 
 from oocw2v.cli import wording
 from oocw2v.cli.options import Json, Limit, Memory, ModelPath, taking
-from oocw2v.formats.exporting import WRITERS
+from oocw2v.formats.exporting import FORMATS
 from oocw2v.model import Model
 from oocw2v.options import Files
 from oocw2v.query import lookup
@@ -67,7 +67,7 @@ def export(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write, or -.")],
     format: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help=f"{', '.join(WRITERS)}.  [default: OUT's extension]"),
+        typer.Option(metavar="NAME", help=f"{', '.join(FORMATS)}.  [default: OUT's extension]"),
     ] = None,
     limit: Limit = None,
     keys: Annotated[
@@ -81,6 +81,11 @@ def export(
         bool,
         typer.Option("--escape", help="Write white space and % in keys as %20, %25 and so on."),
     ] = False,
+    unit: Annotated[bool, typer.Option("--unit", help="Scale each vector to length 1.")] = False,
+    table: Annotated[
+        str | None,
+        typer.Option(metavar="input|output", help="output has the keys' vectors as contexts."),
+    ] = None,
     memory: Memory = None,
     as_json: Json = False,
 ) -> None:
@@ -89,7 +94,9 @@ def export(
     Example: oocw2v export news.model vectors.bin
     """
     with Model(model, memory=memory) as opened:
-        missing = opened.export(out, format, limit=limit, keys=keys, dtype=dtype, escape=escape)
+        missing = opened.export(
+            out, format, limit=limit, keys=keys, dtype=dtype, escape=escape, unit=unit, table=table
+        )
     if missing:
         shown = ", ".join(map(repr, missing[:10])) + (", ..." if len(missing) > 10 else "")
         print(

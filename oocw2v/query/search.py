@@ -9,6 +9,7 @@ import numpy as np
 
 from oocw2v.base import system
 from oocw2v.base.arrays import Array, Floats, inverse_norms, spans, unit
+from oocw2v.query.holding import Holder
 from oocw2v.store.patches import PatchedTable
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.tables import SHARD_BYTES
@@ -86,6 +87,7 @@ class Searcher:
     def __init__(self, model: Snapshot, spare_bytes: int) -> None:
         """`spare_bytes` may go to each of: norms kept, patched shards kept, threads, results."""
         self.model, self._table, self.spare_bytes = model, model.vectors, spare_bytes
+        self.holder = Holder(model, 2 * spare_bytes)
         self._remembered_rows = spare_bytes // 4
         self._inverse_norms: dict[int, Floats] = {}
         self._patched: dict[int, Floats] = {}

@@ -45,6 +45,7 @@ class FastTextImport:
             table = Table(self._journal.store, ngrams)
             vectors = self._saved("input", len(own), self._means(own, table))
             tables = {"input": vectors, NGRAMS: ngrams}
+            self._journal.work.discard("own-rows")
         else:
             tables = {"input": self._saved("input", len(counts), self._of_kept_words())}
             _pass_over(self._rows(header.buckets))

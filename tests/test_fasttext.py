@@ -1,0 +1,280 @@
+"""fastText's .bin in both directions, and vectors for words that a model has not seen.
+
+gensim is the peer. Where fastText itself is installed, it is one too.
+"""
+
+import gzip
+import io
+import json
+import random
+import shutil
+import struct
+from unittest import mock
+
+import numpy as np
+import pytest
+from gensim.models import FastText
+from gensim.models.fasttext import load_facebook_model, save_facebook_model
+
+import oocw2v
+from helpers import QUICK, cli, counts_of, topical_sentences, vectors_of
+from oocw2v.formats import reading
+from oocw2v.formats.fasttext import layout
+from oocw2v.formats.fasttext.layout import ENTRY, HEADER, SHAPE
+from oocw2v.options import Settings
+from small import small
+
+KNOWN = ["t0_0", "t5_7", "café", "Zürich", "東京", "a"]
+UNSEEN = ["t0_9", "cafés", "Café", "naïve", "東京都", "🌳", "two words", "x" * 300]
+SENTENCES = [*topical_sentences(60), *[KNOWN] * 9]
+
+
+def close(ours, theirs):
+    return np.allclose(ours, theirs, rtol=0, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def peer():
+    model = FastText(SENTENCES, vector_size=8, window=2, min_count=1, bucket=700, sg=1, workers=1)
+    random = np.random.default_rng(0)
+    for rows in (model.wv.vectors_vocab, model.wv.vectors_ngrams):
+        rows[:] = random.normal(size=rows.shape)  # so that one wrong n-gram shows
+    model.wv.adjust_vectors()
+    return model
+
+
+@pytest.fixture(scope="module")
+def peers_file(peer, tmp_path_factory):
+    save_facebook_model(peer, str(path := tmp_path_factory.mktemp("fasttext") / "peer.bin"))
+    return path
+
+
+@pytest.fixture(scope="module")
+def imported(peers_file):
+    """Tests must not change it."""
+    with small(), mock.patch("oocw2v.formats.fasttext.sums.MOST_BYTES", 9000):
+        return oocw2v.load_vectors(peers_file.with_suffix(".model"), peers_file)
+
+
+def handmade(words=(b"oak", b"</s>"), flag=False, **changes):
+    """Row n of the input is all n, and of the output all -n."""
+    settings = Settings(dim=2, subwords=(3, 4), buckets=5)
+    header = layout.header_for(settings, len(words), 99, with_ngrams=True)._replace(**changes)
+    entries = (word + b"\0" + ENTRY.pack(9 - n, 0) for n, word in enumerate(words))
+    inputs = np.arange(len(words) + header.buckets, dtype="<f4").repeat(2)
+    return b"".join(
+        [
+            HEADER.pack(*header),
+            *entries,
+            SHAPE.pack(flag, len(inputs) // 2, 2) + inputs.tobytes(),
+            SHAPE.pack(False, len(words), 2) + (-inputs[: 2 * len(words)]).tobytes(),
+        ]
+    )
+
+
+def test_an_import_has_the_peers_words_counts_and_vectors(peer, imported, tmp_path):
+    assert list(imported) == peer.wv.index_to_key
+    assert counts_of(imported) == {key: peer.wv.get_vecattr(key, "count") for key in imported}
+    assert close(vectors_of(imported), peer.wv.vectors)
+    assert close(imported[UNSEEN], peer.wv[UNSEEN])
+    assert (imported.settings.subwords, imported.settings.buckets) == ((3, 6), 700)
+    imported.export(tmp_path / "output.npy", table="output")
+    assert np.array_equal(np.load(tmp_path / "output.npy"), peer.syn1neg)
+    assert imported.report(tmp_path / "page.html") and imported.verify()["whole"]
+
+
+def test_the_budget_does_not_change_an_import(peers_file, imported, tmp_path):
+    packed = tmp_path / "peer.bin.gz"
+    packed.write_bytes(gzip.compress(peers_file.read_bytes()))
+    model = oocw2v.load_vectors(tmp_path / "m", packed, limit=20)
+    assert np.array_equal(vectors_of(model), vectors_of(imported)[:20])
+    assert np.array_equal(model[UNSEEN], imported[UNSEEN])
+
+
+def test_any_string_has_a_vector_but_is_not_in_the_vocabulary(peer, imported):
+    assert "cafés" not in imported and close(imported["cafés"], peer.wv["cafés"])
+    vectors, found = imported.lookup(["café", "cafés", 17, ""])
+    assert found.tolist() == [True, False, False, False]
+    assert close(vectors, [*peer.wv[["café", "cafés", "17"]], np.zeros(8)])
+    assert close(imported.similarity("naïve", "東京"), peer.wv.similarity("naïve", "東京"))
+    with pytest.raises(KeyError, match="never seen"):
+        imported.index("cafés")
+
+
+def test_searches_for_unseen_words(peer, imported):
+    expected = peer.wv.most_similar(["cafés", "a"], ["naïve"], topn=5)
+    found = imported.most_similar(["cafés", "a"], ["naïve"], topn=5)
+    assert [key for key, _ in found] == [key for key, _ in expected]
+    [near] = imported.most_similar_batch(["cafés"], unknown="skip")
+    assert near[0][0] == peer.wv.most_similar("cafés")[0][0]
+
+
+def test_evaluate_scores_unseen_words(peer, imported, saved):
+    pairs = [("café", "cafés"), ("naïve", "東京都"), ("t0_0", "t0_1"), ("t0_9", "a")]
+    lines = (f"{one}\t{other}\t{peer.wv.similarity(one, other)}\n" for one, other in pairs)
+    scores = imported.evaluate(saved("ratings.tsv", "".join(lines)))
+    assert (scores["known"], scores["unseen"]) == (4, 3)
+    assert scores["pearson"] == pytest.approx(1)
+    [(answer, _)] = peer.wv.most_similar(["cafés", "a"], ["naïve"], topn=1)
+    scores = imported.evaluate(saved("analogies.txt", f"naïve cafés a {answer}\na a a naïve\n"))
+    assert (scores["known"], scores["accuracy"]) == (1, 1)
+
+
+def test_sequences_have_a_vector_for_each_token(peer, imported):
+    texts = [
+        ["naïve", "café", "naïve", "🌳"],
+        ["東京都"],
+        ["a", "t0_0"],
+        ["x", "y", "z", "lost"],
+    ] * 3
+    feed = imported.sequences(texts, 5, labels=range(12), max_length=3, shuffle=4, bucket=True)
+    seen = 0
+    for vectors, lengths, labels in feed:
+        for padded, length, label in zip(vectors, lengths, labels, strict=True):
+            assert close(padded[:length], peer.wv[texts[label][:3]])
+            seen += 1
+    assert seen == 12
+
+
+def test_an_export_gives_the_peer_its_model_back(peer, imported, tmp_path):
+    with mock.patch("oocw2v.formats.fasttext.sums.MOST_BYTES", 9000):
+        imported.export(tmp_path / "ours.bin", "fasttext")
+    back = load_facebook_model(str(tmp_path / "ours.bin"))
+    assert back.wv.index_to_key == peer.wv.index_to_key
+    assert close(back.wv[KNOWN + UNSEEN], peer.wv[KNOWN + UNSEEN])
+    assert np.array_equal(back.syn1neg, peer.syn1neg)
+    assert back.wv.get_vecattr("café", "count") == 9
+
+    imported.export(tmp_path / "some.bin", "fasttext", keys=KNOWN)
+    back = load_facebook_model(str(tmp_path / "some.bin"))
+    assert back.wv.index_to_key == KNOWN and back.wv.get_vecattr("a", "count") == 9
+    assert close(back.wv[KNOWN + UNSEEN], peer.wv[KNOWN + UNSEEN])
+
+
+def test_a_model_without_subwords_goes_both_ways(topical, tmp_path):
+    cli("export", topical._store.path, tmp_path / "v.bin", "--format=fasttext")
+    assert np.array_equal(load_facebook_model(str(tmp_path / "v.bin")).wv.vectors, topical[topical])
+    facts = json.loads(cli("import", tmp_path / "m", tmp_path / "v.bin", "--json").stdout)
+    back = oocw2v.open(tmp_path / "m")
+    assert "subwords" not in facts["settings"] and counts_of(back) == counts_of(topical)
+    assert np.array_equal(vectors_of(back), vectors_of(topical))
+
+
+def test_an_imported_model_is_updated_and_exported(imported, tmp_path):
+    model = oocw2v.open(shutil.copytree(imported._store.path, tmp_path / "m"))
+    model.update(topical_sentences(40, [0, 9]), threads=1, backend="numba", epochs=1)
+    assert model.count("t0_0") > imported.count("t0_0") and "t9_0" in model
+    model.export(tmp_path / "v.bin", "fasttext")
+    words = [*KNOWN, "t9_0", *UNSEEN]
+    assert close(load_facebook_model(str(tmp_path / "v.bin")).wv[words], model[words])
+
+
+def test_a_trained_model_is_exported(tmp_path):
+    model = oocw2v.train(tmp_path / "m", SENTENCES, **QUICK, subwords=(2, 4), buckets=5000)
+    model.export(tmp_path / "v.bin", "fasttext")
+    theirs = load_facebook_model(str(tmp_path / "v.bin")).wv
+    assert close(theirs[KNOWN + UNSEEN], model[KNOWN + UNSEEN]) and model[UNSEEN].any(axis=1).all()
+
+
+def test_a_pytorch_commit_moves_only_its_words(imported, tmp_path):
+    torch = pytest.importorskip("torch")
+    from oocw2v.torch import Embedding
+
+    model = oocw2v.open(shutil.copytree(imported._store.path, tmp_path / "m"))
+    table = Embedding(model, lr=1)
+    table(torch.tensor([model.index("café")])).sum().backward()
+    table.commit()
+    model.reload().export(tmp_path / "v.bin", "fasttext")
+    theirs = load_facebook_model(str(tmp_path / "v.bin")).wv
+    assert close(theirs["café"], imported["café"] - 1) and close(theirs["cafés"], imported["cafés"])
+
+
+def test_fasttext_itself_agrees(imported, tmp_path):
+    fasttext = pytest.importorskip("fasttext")
+    imported.export(tmp_path / "v.bin", "fasttext")
+    theirs, words = fasttext.load_model(str(tmp_path / "v.bin")), [*KNOWN, *UNSEEN, "</s>", ""]
+    assert close([theirs.get_word_vector(word) for word in words], imported[words])
+
+
+def test_the_line_end_has_no_ngrams(saved, fresh):
+    model = oocw2v.load_vectors(fresh(), saved("v.bin", handmade(version=11)))
+    assert model["</s>"].tolist() == [1, 1] and model["oak"][0] > 1
+    model.export(path := fresh(), "fasttext")
+    start = handmade().index(b"oak")
+    assert path.read_bytes()[start:] == handmade()[start:]
+
+
+@pytest.mark.parametrize("changes", [{"longest": 0}, {"buckets": 0}, {"shortest": 5}])
+def test_a_file_without_ngrams(saved, fresh, changes):
+    model = oocw2v.load_vectors(fresh(), saved("v.bin", handmade(**changes)))
+    assert vectors_of(model).tolist() == [[0, 0], [1, 1]]
+    with pytest.raises(KeyError):
+        model["elm"]
+
+
+def test_odd_words_keep_their_own_rows(saved, fresh, caplog):
+    data = handmade([b"oak", b"", b"oak", b"caf\xe9"], longest=0)
+    model = oocw2v.load_vectors(fresh(), saved("v.bin", data))
+    assert counts_of(model) == {"oak": 9, "caf\\xe9": 6} and vectors_of(model)[1, 0] == 3
+    model.export(path := fresh(".npy"), table="output")
+    assert np.load(path)[:, 0].tolist() == [0, -3]
+    assert all(word in caplog.text for word in ("empty", "repeated", "not UTF-8"))
+
+
+def test_the_nodes_of_a_tree_are_no_output_vectors(saved, fresh):
+    model = oocw2v.load_vectors(fresh(), saved("v.bin", handmade(loss=1, negative=0)))
+    with pytest.raises(oocw2v.Error, match="no output vectors"):
+        model.export(fresh(".npy"), table="output")
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (handmade(model=3), "supervised"),
+        (handmade(model=3, flag=True), "quantised"),
+        (handmade(model=3, pruned=4), "quantised"),
+        (handmade(version=13), "version 13"),
+        (handmade()[8:], "before May 2017"),
+        (handmade()[:40], "cut short in its header"),
+        (handmade()[:100], "cut short in its words"),
+        (handmade()[:160], "cut short in its input"),
+        (handmade()[:-1], "cut short in its output"),
+        (handmade(dim=3), "disagree"),
+        (handmade(longest=99), "up to 99 characters"),
+        (handmade([]), "0 vectors"),
+        (handmade().replace(struct.pack("<f", 3), struct.pack("<f", np.nan)), "NaN"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_files_that_are_refused(saved, tmp_path, data, words):
+    with pytest.raises(oocw2v.Error, match=words):
+        oocw2v.load_vectors(tmp_path / "m", saved("v.bin", data))
+    assert not (tmp_path / "m").exists()
+
+
+def test_a_mangled_file_is_read_or_refused():
+    chance, refused = random.Random(0), 0
+    for _ in range(500):
+        data = bytearray(handmade())
+        data[chance.randrange(4, len(data))] = chance.choice([0, 1, 127, 255])
+        with mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(data))):
+            try:
+                with reading.opened("-", None, None, lambda _: None) as file:
+                    list(file.words())
+                    file.begin_matrix("input", file.header.words + file.header.buckets)
+                    list(file.rows(file.header.words + file.header.buckets))
+            except oocw2v.Error:
+                refused += 1
+    assert 50 < refused < 450
+
+
+def test_exports_that_are_refused(imported, peers_file, tmp_path):
+    for options in ({"unit": True}, {"dtype": "float16"}, {"table": "output"}):
+        with pytest.raises(oocw2v.Error, match="whole model"):
+            imported.export(tmp_path / "v", "fasttext", **options)
+    with pytest.raises(oocw2v.Error, match="a fastText model, which this export would not be"):
+        imported.export(peers_file)
+    with pytest.raises(oocw2v.Error, match="more vectors"):
+        imported.export(peers_file, "fasttext", limit=3)
+    with pytest.raises(oocw2v.Error, match="320M"):
+        oocw2v.open(imported._store.path, memory="128M").export(tmp_path / "v", "fasttext")
