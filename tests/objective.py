@@ -15,7 +15,7 @@ def uniform(key, positions):
 
 
 def examples_in(task, page, block):
-    """For each centre that subsampling spares: its contexts, output slot, negatives and position."""
+    """For each centre that subsampling spares: its contexts, slot, negatives and position."""
     tokens, key, pool = page.contexts[block], page.keys[block], page.pools[block // page.stripe]
     length, positions = len(tokens), np.arange(len(tokens))
     chances = np.ones(task.shapes["input"][0])

@@ -7,6 +7,7 @@ import contextlib
 import os
 from unittest import mock
 
+import oocw2v.methods.common.subwords
 import oocw2v.methods.glove
 import oocw2v.runs.job  # noqa: F401  modules must copy the constants before they are patched
 from oocw2v.paging import sizing
@@ -48,6 +49,12 @@ SIZES = {
     "oocw2v.methods.common.updating.SETTLING_EPOCHS": 1,
     "oocw2v.methods.common.recall.POSITIONS_AT_ONCE": 64,
     "oocw2v.methods.common.windows.STRIPE": 2,
+    "oocw2v.methods.common.spellings.KEYS_AT_ONCE": 70,
+    "oocw2v.methods.common.spellings.RANGE_KEYS": 150,
+    "oocw2v.methods.common.spellings.RANGE_BYTES": 700,
+    "oocw2v.methods.common.spellings.STRIPES_AT_ONCE": 9,
+    "oocw2v.methods.common.subwords.STRIPE_NGRAMS": 200,
+    "oocw2v.corpus.ngrams.NGRAMS_AT_ONCE": 2000,
 }
 
 

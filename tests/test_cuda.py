@@ -90,6 +90,8 @@ def test_conformance_on_fibres(check):
         ("skipgram-short", "__syncwarp();  // every lane", "//"),
         ("skipgram-short", "ring + j % RING * ENTRY;", "ring + (j + 1) % RING * ENTRY;"),
         ("cbow-short", "drawn + k", "drawn + k + 1"),
+        ("skipgram-subwords-short", "1.0f - taken / (end - start + 1)", "1.0f"),
+        ("doc2vec-short", "document.add(hidden);", ";"),
         ("glove-short", "i != j && ", "i < j && "),
         ("glove-short", "pair < PAIRS) atomicAdd", "pair < DIM) atomicAdd"),
     ],
@@ -100,10 +102,13 @@ def test_a_broken_kernel_is_caught(check, right, wrong):
 
 
 @needs_gxx
-@pytest.mark.parametrize("method", sorted(CupyBackend.methods))
-def test_paging_through_the_adapter_and_moving_between_back_ends(tmp_path, method):
+@pytest.mark.parametrize("kernel", sorted(CupyBackend.methods))
+def test_paging_through_the_adapter_and_moving_between_back_ends(tmp_path, kernel):
+    method = kernel.removesuffix("-subwords")
+    learning = {"method": method, "subwords": None if method == kernel else (3, 4)}
+
     def train(name, **options):
-        chosen = GPU | {"method": method, "sample": 0, "lr": 0.02} | options
+        chosen = GPU | learning | {"sample": 0, "lr": 0.02} | options
         return oocw2v.train(tmp_path / name, random_sentences(400, 300), **chosen)
 
     with emulated(), mock.patch("oocw2v_cupy.session.WARPS_PER_PROCESSOR", 1):

@@ -1,7 +1,5 @@
 """Stripes whose tokens are bags of rows: a word's own, and those of its n-grams."""
 
-# The words of a stripe are trained apart, so their changes to an n-gram that they share would add
-# up and overshoot. It takes the sum of at most this many; of more, as many times their mean.
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,6 +19,8 @@ from oocw2v.paging.schedule import Layout, Loaded, Place
 from oocw2v.store.journal import Journal
 from oocw2v.store.ngrams import NGRAMS
 
+# The words of a stripe are trained apart, so their changes to an n-gram that they share would add
+# up and overshoot. It takes the sum of at most this many; of more, as many times their mean.
 CROWD = float(os.environ.get("CROWD", 4))
 _COUNTERS = 1 << 16  # a stripe's n-grams are counted by their low bits, which seldom clash
 

@@ -8,8 +8,6 @@ words' vectors, and at the end to the stored n-grams.
 import functools
 import itertools
 import math
-
-# Stripes are cut up until one has about so many n-grams, so that two fit in the least budget.
 import os
 from collections.abc import Callable, Mapping
 
@@ -33,6 +31,7 @@ from oocw2v.store.ngrams import NGRAMS
 from oocw2v.store.records import FileRecord, PatchRecord, TableRecord
 from oocw2v.store.tables import Table
 
+# Stripes are cut up until one has about so many n-grams, so that two fit in the least budget.
 STRIPE_NGRAMS = int(os.environ.get("SN", 10_000))
 MOST_CUTS = 32
 SAMPLED_STRIPES = 8
