@@ -124,7 +124,7 @@ class Vectors:
     def _nearest(self, positive: Any, negative: Any, topn: int) -> Iterator[tuple[str, float]]:
         """The same one at a time, for a command that must print more than it may hold."""
         searcher = self._searcher
-        query = similar.query(searcher.model, positive, negative)
+        query = similar.query(searcher.holder, positive, negative)
         return similar.nearest(searcher, query, checked("topn", topn))
 
     def most_similar_batch(
@@ -142,7 +142,7 @@ class Vectors:
         _require_list(queries, "most_similar_batch")
         skip = choice("error", "skip").parse(unknown, "unknown") == "skip"
         searcher = self._searcher
-        asked = [similar.query(searcher.model, terms, (), skip=skip) for terms in queries]
+        asked = [similar.query(searcher.holder, terms, (), skip=skip) for terms in queries]
         return similar.nearest_to_each(searcher, asked, checked("topn", topn))
 
     def export(

@@ -7,10 +7,9 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, unit
 from oocw2v.errors import InputError
-from oocw2v.query import lookup
+from oocw2v.query.holding import Holder
 from oocw2v.query.lookup import Key
 from oocw2v.query.search import Searcher
-from oocw2v.store.snapshot import Snapshot
 
 Term = Key | Array  # a key, or a vector
 ROUNDING = 1e-6  # a sum this much shorter than its terms is only float32's error
@@ -21,21 +20,23 @@ class Query(NamedTuple):
     rows: list[int]  # of the keys asked about, which are no answer
 
 
-def query(model: Snapshot, positive: Any, negative: Any, *, skip: bool = False) -> Query:
+def query(holder: Holder, positive: Any, negative: Any, *, skip: bool = False) -> Query:
     """With `skip`, an unknown key is passed over, and a sum of zero is no error."""
     terms = [(term, 1) for term in _terms(positive)] + [(term, -1) for term in _terms(negative)]
     if not terms and not skip:
         raise InputError("most_similar needs at least one key or vector")
-    total = np.zeros(model.vectors.width, np.float64)
+    total = np.zeros(holder.model.vectors.width, np.float64)
     lengths, rows = 0.0, []
     for term, sign in terms:
         if isinstance(term, np.ndarray):
             vector = _checked_vector(term, len(total))  # as in gensim, it keeps its length
-        elif skip and lookup.find(model, term) < 0:
+        elif skip and not holder.has_vector(term):
             continue
         else:
-            rows.append(lookup.row_of(model, term))
-            vector = unit(model.vectors.gather(np.array(rows[-1:])))[0]
+            row = holder.find(term)
+            if row >= 0:  # with subwords, a word without a row has a vector too
+                rows.append(row)
+            vector = unit(holder.vector(term))
         total += sign * vector
         lengths += float(np.abs(vector).max())  # a norm that neither overflows nor vanishes
     length = np.abs(total).max()
@@ -72,7 +73,7 @@ def _why_zero(terms: list[Term], *, cancelled: bool) -> str:
 def nearest(searcher: Searcher, asked: Query, count: int) -> Iterator[tuple[str, float]]:
     """(key, cosine), best first."""
     for row, cosine in searcher.ranked(asked.vector, count, asked.rows):
-        yield searcher.model.vocabulary.key(row), cosine
+        yield searcher.holder.key(row), cosine
 
 
 def nearest_to_each(
@@ -81,5 +82,5 @@ def nearest_to_each(
     """The same for many queries, in one scan."""
     vectors = np.array([asked.vector for asked in queries])
     found = searcher.nearest(vectors, count, [asked.rows for asked in queries])
-    key = searcher.model.vocabulary.key
+    key = searcher.holder.key
     return [[(key(row), cosine) for row, cosine in best] for best in found]
