@@ -54,7 +54,7 @@ def _match(keys: Array, starts: Array, known: Array, bounds: Array, rows: Array,
     return len(out)
 
 
-def _rows_of(vocabulary: Vocabulary, dictionaries: list[bytes]) -> list[Ids]:
+def rows_of(vocabulary: Vocabulary, dictionaries: list[bytes]) -> list[Ids]:
     """The rows of each list of sorted keys."""
     found = [_rows_in(segment, dictionaries) for segment in vocabulary.segments]
     return [np.maximum.reduce(rows) for rows in zip(*found, strict=True)]
@@ -86,7 +86,7 @@ def _encoded(
     unseen: deque[bytes] | None,
 ) -> list[Ids]:
     counted = [count(group.pop(0)) for _ in range(len(group))]
-    found, encoded = _rows_of(vocabulary, [each.keys for each in counted]), []
+    found, encoded = rows_of(vocabulary, [each.keys for each in counted]), []
     for chunk, rows in zip(counted, found, strict=True):
         tokens = np.append(np.where(rows < 0, UNKNOWN, rows), np.int32(SENTENCE_END))[chunk.ids]
         if unseen is not None:

@@ -45,10 +45,10 @@ class TokenVectors:
         unseen = [key for text in texts for key in text.unseen]
         spots = np.flatnonzero(rows == UNKNOWN)
         for start, end in spans(len(unseen), UNSEEN_AT_ONCE):
-            vectors[spots[start:end]] = self._from_ngrams(unseen[start:end])
+            vectors[spots[start:end]] = self.from_ngrams(unseen[start:end])
         return vectors
 
-    def _from_ngrams(self, keys: list[bytes]) -> Floats:
+    def from_ngrams(self, keys: list[bytes]) -> Floats:
         assert self._ngrams is not None
         bags = bags_of(b"".join(key + END for key in keys), self._settings)
         sums = sums_of(bags, self._ngrams.gather, self._table.width)

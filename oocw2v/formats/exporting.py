@@ -45,7 +45,7 @@ def export(
 ) -> None:
     """Write the first `limit` of the `rows`, or of all the rows."""
     keep_verbatim(path)
-    name, dtype, limit = _format_of(path, request.format), request.dtype, request.limit
+    name, dtype, limit = format_of(path, request.format), request.dtype, request.limit
     if dtype not in ("float32", "float16"):
         other_way = "; `oocw2v extract` makes a model in int8" if dtype == "int8" else ""
         raise SettingsError(f"--dtype takes float32 or float16, not {dtype!r}{other_way}")
@@ -64,7 +64,7 @@ def export(
     FORMATS[name](path, selection, request.escape)
 
 
-def _format_of(path: Path, format: str | None) -> str:
+def format_of(path: Path, format: str | None) -> str:
     if path.suffix in (".gz", ".bz2", ".xz", ".zst", ".zip"):
         raise SettingsError(
             f"exports are not compressed; instead of {path}, export to - and pipe that"

@@ -65,10 +65,16 @@ def ngrams_of(model: Snapshot) -> NgramRows | None:
 
 def missing_key(model: Snapshot, given: Any) -> MissingKeyError:
     key = as_key(given)
-    why = _why_missing(model, key)
+    why = _why_no_document(model, key) if model.shows_documents else _why_missing(model, key)
     if not isinstance(given, str):
         why = f"an integer is a key here, and row numbers go to model.rows([...]); {why}"
     return MissingKeyError(f"{key!r} is not in {model.store.path}: {why}")
+
+
+def _why_no_document(model: Snapshot, key: str) -> str:
+    near = [each for each in model.vocabulary.nearby(key) if len(each) <= 200]
+    close = difflib.get_close_matches(key[:200], near, 1, 0.7) or [model.vocabulary.key(0)]
+    return f"no document has that key; one is {close[0][:200]!r}"
 
 
 def _why_missing(model: Snapshot, key: str) -> str:

@@ -84,6 +84,15 @@ class Snapshot:
         return bool(self.generation["history"][0]["kind"] == "import")
 
     @property
+    def embedded(self) -> bool:
+        """Whether `embed` made it, so that its keys are documents'."""
+        return bool(self.generation["history"][0]["kind"] == "embed")
+
+    @property
+    def shows_documents(self) -> bool:
+        return self.served == "documents" or self.embedded
+
+    @property
     def imported_rows(self) -> int:
         """How many rows, from the first on, came from a vector file."""
         history = self.generation["history"]
