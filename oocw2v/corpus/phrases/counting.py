@@ -46,23 +46,15 @@ def _put(
     return size + 1
 
 
-@compiled(reads("uint64"), INT, writes("int32"), writes("uint64"))
-def _deal(values: Array, bits: int, ends: Array, out: Array) -> None:
-    shift, total = np.uint64(64 - bits), 0
-    for value in values:
-        ends[np.int64(value >> shift)] += 1
-    for at in range(len(ends)):
-        ends[at], total = total, total + ends[at]
-    for value in values:
-        out[ends[np.int64(value >> shift)]] = value
-        ends[np.int64(value >> shift)] += 1
-
-
-def _nearly_sorted(values: Array) -> Array:
-    """By their top bits, which are spread evenly. That is several times as quick as `sort`."""
-    bits, out = max(1, len(values).bit_length()), np.empty_like(values)
-    _deal(values, bits, np.zeros(1 << bits, np.int32), out)
-    return out
+@compiled(writes("uint64"), writes("int32"))
+def _squeeze(values: Array, ends: Array) -> int:
+    """Keep one of each run of equal values, and note where it ended. It needs no branch."""
+    last = 0
+    for at in range(len(values)):
+        value = values[at]
+        last += value != values[last]
+        values[last], ends[last + 1] = value, at + 1
+    return min(last + 1, len(values))
 
 
 @compiled(reads("int32"), reads("uint64", 2), INT, INT, writes("uint64"))
@@ -81,18 +73,21 @@ def _list(ids: Array, hashes: Array, words: int, bits: int, out: Array) -> int:
     return size
 
 
-@compiled(reads("uint64"), reads("uint64", 2), reads("int32"), INT, writes("uint64", 2))
-def _add_up(listed: Array, hashes: Array, counts: Array, bits: int, out: Array) -> int:
+@compiled(
+    reads("uint64"), reads("int32"), reads("uint64", 2), reads("int32"), INT, writes("uint64", 2)
+)
+def _add_up(listed: Array, ends: Array, hashes: Array, counts: Array, bits: int, out: Array) -> int:
     size, mask = 0, (1 << bits) - 1
-    for each in listed:
-        first, second = np.int64(each) >> bits & mask, np.int64(each) & mask
+    for at in range(len(listed)):
+        first, second = np.int64(listed[at]) >> bits & mask, np.int64(listed[at]) & mask
         if second == len(hashes):
             hashed, tally = hashes[first, VALUE], hashes[first, CHECK] & ~TIMES
             tally |= np.uint64(counts[first])
             first_hash = second_hash = _ZERO
         else:
             hashed = of_pair(hashes, first, second, VALUE)
-            tally = of_pair(hashes, first, second, CHECK) & ~TIMES | _ONE
+            tally = of_pair(hashes, first, second, CHECK) & ~TIMES
+            tally |= np.uint64(ends[at + 1] - ends[at])
             first_hash, second_hash = hashes[first, VALUE], hashes[second, VALUE]
         size = _put(out, size, hashed, tally, first_hash, second_hash)
     return size
@@ -103,9 +98,12 @@ def entries_of(chunk: Counted, held: bytes) -> Array:
     _, hashes, ids = words_of(chunk, held)
     bits, words = len(hashes).bit_length(), len(chunk.counts)
     listed = np.empty(words + len(ids), np.uint64)
-    listed = _nearly_sorted(listed[: _list(ids, hashes, words, bits, listed)])
+    listed = listed[: _list(ids, hashes, words, bits, listed)]
+    listed.sort()  # by the hashes' tops alone, which `_put` makes up for
+    ends = np.zeros(len(listed) + 1, np.int32)
+    listed = listed[: _squeeze(listed, ends)]
     entries = np.empty(len(listed), ENTRY)
-    return entries[: _add_up(listed, hashes, chunk.counts, bits, entries)]
+    return entries[: _add_up(listed, ends, hashes, chunk.counts, bits, entries)]
 
 
 @compiled(reads("uint64", 2), reads("uint64"), INT, writes("uint64", 2))
@@ -122,7 +120,8 @@ def _combined(entries: Array) -> Array:
     hashes = entries[:, HASH] - entries[:, HASH].min()
     hashes <<= np.uint64(64 - int(hashes.max()).bit_length())
     mask = (1 << len(entries).bit_length()) - 1
-    order = _nearly_sorted(hashes & ~np.uint64(mask) | np.arange(len(entries), dtype=np.uint64))
+    order = hashes & ~np.uint64(mask) | np.arange(len(entries), dtype=np.uint64)
+    order.sort()  # several times as quick as `argsort`
     out = np.empty_like(entries)
     return out[: _gather(entries, order, mask, out)]
 

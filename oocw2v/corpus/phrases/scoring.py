@@ -115,7 +115,7 @@ class Scorer:
     def _scores(self, pairs: Array, totals: Totals) -> Array:
         """By gensim's formulas, with the operations in the same order."""
         both = pairs[:, TALLY].astype(float)
-        firsts, seconds = self._times(pairs[:, FIRST]), self._times(pairs[:, SECOND])
+        firsts, seconds = np.split(self._times(np.append(pairs[:, FIRST], pairs[:, SECOND])), 2)
         scores: Array = (both - self._settings.min_count) / (firsts * seconds) * totals.distinct
         if self._settings.phrase_scoring == "npmi":
             _npmi(both, firsts, seconds, totals.tokens, scores)
