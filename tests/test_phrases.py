@@ -46,10 +46,10 @@ TEXT = prose(120)
 
 
 @contextlib.contextmanager
-def tiny():
+def tiny(slots=0):
     """Sentences span chunks, runs merge in levels, and the phrases stay on disk."""
     with (
-        small(),
+        small(slots),
         mock.patch.multiple("oocw2v.corpus.phrases.counting", ENTRIES_AT_ONCE=60, FAN_IN=3),
         mock.patch.multiple("oocw2v.store.phrases", RESIDENT=4, WINDOW=9, CLOSE=4),
         mock.patch("oocw2v.corpus.phrases.scoring.PAIRS_AT_ONCE", 50),
@@ -113,10 +113,20 @@ def test_the_usual_thresholds(tmp_path, scoring, threshold):
     assert counts_of(model) == counts_in(by_gensim(TEXT, 1, 2, threshold, scoring))
 
 
-def test_it_trains_as_on_text_that_was_joined_beforehand(tmp_path, trained):
-    plain = OPTIONS | {"phrases": 0, "phrase_threshold": None}
-    oocw2v.train(tmp_path / "m", by_gensim(TEXT), **plain)
-    assert bits(tmp_path / "m") == bits(trained.folder / "m")
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"method": "glove"}, {"subwords": (3, 4), "buckets": 500}, {"method": "doc2vec"}],
+    ids=["skipgram", "glove", "subwords", "doc2vec"],
+)
+def test_it_trains_as_on_text_that_was_joined_beforehand(tmp_path, options):
+    """And with few rows in memory as with all of them."""
+    plain = OPTIONS | options | {"phrases": 0, "phrase_threshold": None}
+    with tiny():
+        oocw2v.train(tmp_path / "plain", by_gensim(TEXT), **plain)
+    with tiny(slots=2):
+        model = oocw2v.train(tmp_path / "m", TEXT, **OPTIONS | options)
+        assert bits(tmp_path / "m") == bits(tmp_path / "plain")
+        assert "san jose" in model.update(prose(30, 1, ["san jose"]), threads=1)
 
 
 def test_stops_change_nothing(tmp_path):
@@ -187,6 +197,19 @@ def test_queries_take_a_phrase_as_it_is_written(trained):
     path = trained.folder / "m"
     assert cli("similar", path, "new york").stdout == cli("similar", path, "new_york").stdout
     assert "never seen as one phrase" in cli("similar", path, "york new", status=1).stderr
+
+
+def test_a_set_of_questions_may_have_phrases(trained, saved):
+    ratings = "New York\tw1\t3\nw2\tcafé olé\t1\nw1\tw2\t2\n"
+    spaced, joined = saved("a.tsv", ratings), saved("b.tsv", ratings.replace(" ", "_"))
+    scores = trained.evaluate(spaced)
+    assert scores["known"] == 3 and scores["pearson"] == trained.evaluate(joined)["pearson"]
+
+
+def test_a_model_without_phrases_suggests_the_underscore(topical):
+    assert "t1 2" not in topical
+    with pytest.raises(KeyError, match="Did you mean 't1_2'"):
+        topical["t1 2"]
 
 
 def test_tokenize(trained, topical):
@@ -267,14 +290,9 @@ def test_an_extract_keeps_the_phrases_that_lead_to_its_keys(tmp_path, trained):
     assert "phrase-counts-2" not in stored(tmp_path / "int8")
 
 
-def test_glove_joins_them_too(tmp_path):
-    model = oocw2v.train(tmp_path / "m", TEXT, **OPTIONS, method="glove")
-    assert counts_of(model) == counts_in(by_gensim(TEXT))
-    assert "san jose" in model.update(prose(30, 1, ["san jose"]), threads=1)
-
-
 def test_a_plan_includes_them(tmp_path):
     text = write_text(tmp_path / "text", prose(8000))
+    text.write_text(text.read_text("utf-8") + "no line end", "utf-8")
     facts = json.loads(cli("plan", text, *flags(**OPTIONS), "--json").stdout)
     assert "new phrases" in cli("train", tmp_path / "m", text, *flags(**OPTIONS)).stderr
     model = oocw2v.open(tmp_path / "m")
@@ -291,6 +309,7 @@ def test_a_plan_includes_them(tmp_path):
         ({"phrases": 1, "phrase_threshold": 0}, "above 0"),
         ({"phrases": 1, "phrase_threshold": 10, "phrase_scoring": "npmi"}, "from -1 to 1"),
         ({"phrases": -1}, "from 0 to 8"),
+        ({"phrases": 1, "session_field": "user"}, "a log of events"),
     ],
 )
 def test_senseless_options_are_refused(tmp_path, options, message):

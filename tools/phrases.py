@@ -13,6 +13,7 @@ import resource
 import statistics
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,7 +63,14 @@ def train(args: argparse.Namespace, model: Path, corpus: Path, *options: str) ->
     return Cost(run.seconds, cpu, run.peak_mib)
 
 
-def median(costs: list[Cost]) -> Cost:
+def one_round(args: argparse.Namespace, model: Path, expected: Path) -> list[Cost]:
+    """Ours without phrases and with them; then gensim's counting, and all its work."""
+    ours = [train(args, model, args.corpus, f"--phrases={passes}") for passes in (0, 1)]
+    peer = measure([sys.executable, "-c", GENSIM, args.corpus, expected])
+    return ours + [Cost(*clocks, peer.peak_mib) for clocks in json.loads(peer.output)]
+
+
+def median(costs: Sequence[Cost]) -> Cost:
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
@@ -85,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="plain text, tokens separated by spaces")
     parser.add_argument("--memory", default="384M")
-    for name, default in (("threads", 2), ("repeats", 5), ("copies", 1)):
+    for name, default in (("threads", 2), ("repeats", 3), ("copies", 1)):
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--work", type=Path, help="where to keep the models meanwhile")
     args = parser.parse_args()
@@ -94,19 +102,14 @@ def main() -> None:
         model, text, expected = (Path(folder, name) for name in ("model", "text", "counts.json"))
         text.write_text("oak elm yew fir\n" * 2500)
         train(args, model, text, "--phrases=1")  # warms the JIT cache
-        runs = [
-            (train(args, model, args.corpus), train(args, model, args.corpus, "--phrases=1"))
-            for _ in range(args.repeats)
-        ]
-        plain, phrased = (median(list(each)) for each in zip(*runs, strict=True))
+        runs = [one_round(args, model, expected) for _ in range(args.repeats)]
+        plain, phrased, counting, joining = (median(each) for each in zip(*runs, strict=True))
         show("oocw2v, whole command without phrases", plain)
         show("oocw2v, whole command with one pass", phrased)
         added = phrased.seconds - plain.seconds, phrased.cpu_seconds - plain.cpu_seconds
         show("The difference", Cost(*added, phrased.peak_mib))
-        peer = measure([sys.executable, "-c", GENSIM, args.corpus, expected])
-        counting, joining = json.loads(peer.output)
-        show("gensim, counting", Cost(*counting, peer.peak_mib))
-        show("gensim, counting and joining", Cost(*joining, peer.peak_mib))
+        show("gensim, counting", counting)
+        show("gensim, counting and joining", joining)
         notes = measure([sys.executable, "-c", COMPARE, model, expected]).output
         if args.copies > 1:
             marks = [f"#{number}" for number in range(args.copies)]

@@ -15,6 +15,7 @@ from oocw2v.estimate.census import Census
 from oocw2v.options import Resources, Settings
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.notes import Notes
+from oocw2v.sources.rules import BREAK
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Unsaved
 from oocw2v.store.records import Checkpoint, files_in
@@ -53,6 +54,8 @@ def tried(
                 plain = chunks.Chunks(journal.work, [])
                 for pieces in chunks.gathered(text, Notes()):
                     plain.append(chunks.count(pieces, settings.tokenizer))
+                # The text may break off in a sentence, whose last word would be held back.
+                plain.append(chunks.count([Piece(BREAK, tokenized=True)], settings.tokenizer))
                 words, seen = _words(plain, settings), int(plain.records()["tokens"].sum())
                 began = time.monotonic()
                 joined = find_and_join(journal, plain, None, budget, whole=True)

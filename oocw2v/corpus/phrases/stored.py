@@ -9,7 +9,7 @@ from oocw2v.base.disk import DiskArray, Readable
 from oocw2v.corpus.phrases import counting
 from oocw2v.store.journal import Journal
 from oocw2v.store.keys import END, key_batches
-from oocw2v.store.phrases import JOINER, PHRASE, PhraseSet, as_stored
+from oocw2v.store.phrases import JOINER, PHRASE, PhraseSet, as_stored, hash_of
 from oocw2v.store.sorting import Order, Sorter
 
 BATCH_BYTES = 1 << 18  # of keys
@@ -37,8 +37,7 @@ def leading_to(journal: Journal, name: str, keys: DiskArray, passes: list[Phrase
     for batch in key_batches(keys, BATCH_BYTES, sorter.done):
         wanted = {key.decode() for key in batch.split(END) if JOINER.encode() in key}
         for phrases in reversed(passes):
-            splits = [pair for key in wanted for pair in _splits(key)]
-            found = list(itertools.compress(splits, phrases.has(splits)))
+            found = _halves_of(list(wanted), phrases)
             wanted.update(*found)
         journal.progress.update("choosing phrases", sorter.done / len(keys))
         sorter.add(_distinct(as_stored(found)), sorter.done + len(batch))
@@ -48,5 +47,15 @@ def leading_to(journal: Journal, name: str, keys: DiskArray, passes: list[Phrase
     return out
 
 
-def _splits(key: str) -> list[tuple[str, str]]:
-    return [(key[:at], key[at + 1 :]) for at, letter in enumerate(key) if letter == JOINER]
+def _halves_of(keys: list[str], phrases: PhraseSet) -> list[tuple[str, str]]:
+    """Each way in which one of these keys is a phrase."""
+    hashes = [hash_of(key).value for key in keys]
+    known = set(phrases.among(np.array(hashes, np.uint64))[:, 0].tolist())
+    splits = [
+        (key[:at], key[at + 1 :])
+        for key, hashed in zip(keys, hashes, strict=True)
+        if hashed in known
+        for at, letter in enumerate(key)
+        if letter == JOINER
+    ]
+    return list(itertools.compress(splits, phrases.has(splits)))
