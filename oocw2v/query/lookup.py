@@ -98,7 +98,9 @@ def _why_missing(model: Snapshot, key: str) -> str:
         *(spelt[:i] + spelt[i + 1 : i + 2] + spelt[i] + spelt[i + 2 :] for i in cuts),
     }
     known = sorted(guess for guess in guesses if len(guess) <= 80 and vocabulary.row(guess) >= 0)
-    close = [case for case in (key.lower(), key.title()) if vocabulary.row(case) >= 0][:1]
+    joined = JOINER.join(key.split())
+    cases = key.lower(), key.title(), joined, joined.lower(), joined.title()
+    close = [case for case in cases if vocabulary.row(case) >= 0][:1]
     close = close or difflib.get_close_matches(spelt, known, 3, 0.7)
     return reason + (f". Did you mean {' or '.join(map(repr, close))}?" if close else "")
 
