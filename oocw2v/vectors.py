@@ -123,9 +123,11 @@ class Vectors:
 
     def _nearest(self, positive: Any, negative: Any, topn: int) -> Iterator[tuple[str, float]]:
         """The same one at a time, for a command that must print more than it may hold."""
-        searcher = self._searcher
-        query = similar.query(searcher.holder, positive, negative)
-        return similar.nearest(searcher, query, checked("topn", topn))
+        query = self._query(positive, negative)
+        return similar.nearest(self._searcher, query, checked("topn", topn))
+
+    def _query(self, positive: Any, negative: Any, *, skip: bool = False) -> similar.Query:
+        return similar.query(self._searcher.holder, positive, negative, skip=skip)
 
     def most_similar_batch(
         self,
@@ -141,9 +143,8 @@ class Vectors:
         """
         _require_list(queries, "most_similar_batch")
         skip = choice("error", "skip").parse(unknown, "unknown") == "skip"
-        searcher = self._searcher
-        asked = [similar.query(searcher.holder, terms, (), skip=skip) for terms in queries]
-        return similar.nearest_to_each(searcher, asked, checked("topn", topn))
+        asked = [self._query(terms, (), skip=skip) for terms in queries]
+        return similar.nearest_to_each(self._searcher, asked, checked("topn", topn))
 
     def export(
         self,

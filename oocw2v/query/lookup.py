@@ -31,6 +31,8 @@ def as_key(key: Any) -> str:
 
 def respelt(model: Snapshot, key: str) -> str:
     """The key as the model would have written it, had it been in a text."""
+    if model.shows_documents:
+        return key.removeprefix("./")  # as a shell completes a path
     tokenizer = model.settings.tokenizer
     if model.settings.phrases:
         words = [word for line in sentences_of(key, tokenizer) for word in line]

@@ -22,7 +22,7 @@ class Query(NamedTuple):
 
 def query(holder: Holder, positive: Any, negative: Any, *, skip: bool = False) -> Query:
     """With `skip`, an unknown key is passed over, and a sum of zero is no error."""
-    terms = [(term, 1) for term in _terms(positive)] + [(term, -1) for term in _terms(negative)]
+    terms = [(term, 1) for term in terms_in(positive)] + [(term, -1) for term in terms_in(negative)]
     if not terms and not skip:
         raise InputError("most_similar needs at least one key or vector")
     total = np.zeros(holder.model.vectors.width, np.float64)
@@ -48,7 +48,7 @@ def query(holder: Holder, positive: Any, negative: Any, *, skip: bool = False) -
     raise InputError(_why_zero([term for term, _ in terms], cancelled=lengths > 0))
 
 
-def _terms(given: Any) -> list[Any]:
+def terms_in(given: Any) -> list[Any]:
     if given is None:
         return []
     single = not isinstance(given, Iterable) or isinstance(given, str | bytes)
