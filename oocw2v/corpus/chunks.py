@@ -107,13 +107,19 @@ class Chunks:
 
     def name_sentences(self, number: int, ids: Ids) -> None:
         """Make each sentence end among the ids of `records()[number]` tell its document's row."""
+        if self.documents is not None:
+            ids[ids == SENTENCE_END] = FIRST_DOCUMENT - self.owners(number)
+
+    def owners(self, number: int) -> Ids:
+        """The row of each sentence's document in `records()[number]`."""
         documents = self.documents
-        if documents is not None:
-            record = documents.records()[number]
-            rows = documents.rows.read(*record["counts"].tolist())
-            owners = documents.ids.read(*record["ids"].tolist())
-            refuse_strays(owners, 0, len(rows), documents.ids.path)
-            ids[ids == SENTENCE_END] = FIRST_DOCUMENT - rows[owners]
+        assert documents is not None
+        record = documents.records()[number]
+        rows = documents.rows.read(*record["counts"].tolist())
+        ids = documents.ids.read(*record["ids"].tolist())
+        refuse_strays(ids, 0, len(rows), documents.ids.path)
+        owners: Ids = rows[ids]
+        return owners
 
     def records(self) -> Array:
         return np.concatenate([self.new(), self.repeated()])

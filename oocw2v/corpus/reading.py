@@ -95,10 +95,11 @@ class Read:
 
 class Reader:
     def __init__(
-        self, journal: Journal, known: ledger.Known, run: int, earlier: Snapshot | None = None
+        self, journal: Journal, known: ledger.Known, run: int, earlier: Snapshot | None = None, *, keys: bool = False
     ) -> None:
+        """Documents keep their `keys` if that is asked for, or if the method gives them rows."""
         self._journal, self._known, self._run, self._earlier = journal, known, run, earlier
-        self._keys = has_documents(Settings(**journal.state.settings))
+        self._keys = keys or has_documents(Settings(**journal.state.settings))
         self._cursor = journal.cursor("reading", _Cursor)
         self._notes, self._advised = Notes(self._cursor.notes), False
         self._again = journal.state.again

@@ -1,6 +1,5 @@
 """Vectors for new texts from a doc2vec model. Each depends on nothing but its own text."""
 
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -21,7 +20,7 @@ LEAST_EPOCHS = 5
 TOKENS_PER_THREAD = 1 << 12
 
 
-class _Inferrer:
+class Inferrer:
     """Holds a fixed sample of the noise, so that no text waits on random reads for negatives."""
 
     def __init__(self, model: Snapshot) -> None:
@@ -42,6 +41,8 @@ class _Inferrer:
         self._noise_values = self._outputs.gather(self._noise_rows)
 
     def infer(self, rows: Ids, ends: Array, threads: int) -> Floats:
+        """A vector for each text; zeros for an empty one. Text i has `rows[ends[i - 1] : ends[i]]`."""
+        ends = ends.astype(np.int64)
         lengths, longest = np.diff(ends, prepend=0), min(LONGEST, self._most_rows)
         counts = -(-lengths // longest)  # of each text's pieces, which are of one length
         owners = np.repeat(np.arange(len(ends)), counts)
@@ -112,14 +113,3 @@ def _places_in(rising: Array, wanted: Array, otherwise: Array | int) -> Array:
         return np.broadcast_to(otherwise, wanted.shape)
     places = rising.searchsorted(wanted)
     return np.where(rising.take(places, mode="clip") == wanted, places, otherwise)
-
-
-_inferrers = weakref.WeakKeyDictionary[Snapshot, _Inferrer]()
-
-
-def infer(model: Snapshot, rows: Ids, ends: Array, threads: int) -> Floats:
-    """A vector for each text; zeros for an empty one. Text i has `rows[ends[i - 1] : ends[i]]`."""
-    if model not in _inferrers:
-        _inferrers[model] = _Inferrer(model)
-    rows = np.ascontiguousarray(rows, "<i4")
-    return _inferrers[model].infer(rows, np.asarray(ends, np.int64), threads)

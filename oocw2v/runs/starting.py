@@ -41,10 +41,17 @@ def job(
         yield Job(store, resources, budget, control, cluster)
 
 
+@contextlib.contextmanager
+def controlled(resources: Resources, command: Control | None = None) -> Iterator[Control]:
+    """The progress and the stops of work that is no `Job`."""
+    control = command or Control(progress.for_user(resources.progress))
+    with contextlib.closing(control.progress), _interrupt_deferred(control):
+        yield control
+
+
 def clean(store: Store, options: Mapping[str, Any], *, unfinished: bool) -> list[str]:
     resources = Resources.chosen(options)
-    control = Control(progress.for_user(resources.progress))
-    with contextlib.closing(control.progress), _interrupt_deferred(control):
+    with controlled(resources) as control:
         budget = Budget(resources.memory)
         return cleaning.clean(store, resources, budget, control, unfinished=unfinished)
 

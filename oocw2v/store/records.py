@@ -10,6 +10,7 @@ import msgspec
 from oocw2v.base.workspace import Saved
 
 FILE_NAME = re.compile(r"^([\w-]+-)?[0-9a-f]{16}\.(npy|h5|json)(\.tmp|\.sums)*$")
+EMBED = "embed"  # the kind of a run that gives documents vectors, in a model of their own
 WORK_VERSION = 2  # of the working files; a run that began with others cannot carry on
 
 Count = Annotated[int, msgspec.Meta(ge=0)]

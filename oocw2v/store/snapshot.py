@@ -9,7 +9,7 @@ from oocw2v.store import files
 from oocw2v.store.directory import Store
 from oocw2v.store.metadata import DamagedError
 from oocw2v.store.patches import open_table
-from oocw2v.store.records import Generation, files_in, identity_of
+from oocw2v.store.records import EMBED, Generation, files_in, identity_of
 from oocw2v.store.tables import Table
 from oocw2v.store.vocabulary import Vocabulary
 
@@ -86,7 +86,7 @@ class Snapshot:
     @property
     def embedded(self) -> bool:
         """Whether `embed` made it, so that its keys are documents'."""
-        return bool(self.generation["history"][0]["kind"] == "embed")
+        return bool(self.generation["history"][0]["kind"] == EMBED)
 
     @property
     def shows_documents(self) -> bool:

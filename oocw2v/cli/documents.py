@@ -1,0 +1,89 @@
+"""The command that gives texts vectors, and the flag that turns others to a model's documents."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from oocw2v.base import progress, system
+from oocw2v.cli import running, wording
+from oocw2v.cli.options import CorpusPaths, Json, Memory, ModelPath, taking
+from oocw2v.embedding.texts import two_formats
+from oocw2v.errors import Stopped
+from oocw2v.formats.exporting import WRITERS
+from oocw2v.model import Model
+from oocw2v.options import Embedding, TextFiles
+from oocw2v.store.journal import Control
+from oocw2v.vectors import Vectors
+
+app = typer.Typer()
+
+DocumentsFlag = Annotated[
+    bool, typer.Option("--documents", help="The vectors of the documents, not of the words.")
+]
+
+
+def chosen(model: Model, documents: bool) -> Vectors:
+    """What `--documents` makes a command work on."""
+    if not documents:
+        return model
+    view = model.documents
+    view._progress = progress.Lines()
+    return view
+
+
+@app.command()
+@taking(Embedding, inheriting=(TextFiles,))
+def embed(
+    model: ModelPath,
+    corpus: CorpusPaths,
+    out: Annotated[
+        Path,
+        typer.Option(
+            "--out", metavar="OUT", help="A file as for export, or -; or NAME.model, to search."
+        ),
+    ],
+    format: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Of the corpus: text, csv, jsonl, baskets. Of OUT: "
+            f"{', '.join(WRITERS)}, model. May be given for each.  [default: detected]",
+        ),
+    ] = None,
+    dtype: Annotated[
+        str, typer.Option(metavar="float32|float16", help="The values' type, in a file.")
+    ] = "float32",
+    escape: Annotated[
+        bool,
+        typer.Option("--escape", help="Write white space and % in keys as %20, %25 and so on."),
+    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model.")] = False,
+    memory: Memory = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Write a vector for each document, with its key, in order. Run again, it resumes.
+
+    Example: oocw2v embed news.model articles/ --document file --out articles.model
+    """
+    control = Control(progress.for_user(True), time.monotonic() - system.process_age())
+    running._stop_on_signals(control)
+    options["format"], written = two_formats(format)
+    how = {"format": written, "dtype": dtype, "escape": escape, "overwrite": overwrite}
+    try:
+        with Model(model, memory=memory) as opened:
+            texts = opened._texts
+            facts = texts.write(running._paths(corpus), out.expanduser(), options, control, **how)
+    except Stopped as stop:
+        control.progress.say(str(stop))
+        is_interrupt = control.stop_reason == "Ctrl-C"
+        raise typer.Exit(running.INTERRUPTED if is_interrupt else running.STOPPED) from None
+    control.progress.say(
+        f"{out}: {wording.counted(facts['documents'], 'document')}, dim {facts['dim']}"
+    )
+    if as_json:
+        print(json.dumps(facts), file=sys.stderr if str(out) == "-" else None)

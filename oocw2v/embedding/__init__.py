@@ -1,0 +1,1 @@
+"""Vectors for texts, from any model. Importing this does not load the compiler."""
