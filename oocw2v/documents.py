@@ -57,7 +57,7 @@ class Words(Vectors):
 
     @property
     def documents(self) -> "Documents":
-        """The vectors of the documents, by their keys, of a doc2vec model or one made by `embed`."""
+        """The documents' vectors by their keys, in a doc2vec model or one that `embed` made."""
         return Documents(self)
 
     @overload

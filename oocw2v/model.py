@@ -11,6 +11,7 @@ from typing import Any, Unpack
 from oocw2v.base.budget import LEAST_TO_READ, LEAST_TO_TRAIN, Budget
 from oocw2v.base.progress import for_user
 from oocw2v.batches.iterating import Batches
+from oocw2v.documents import Words
 from oocw2v.errors import InputTypeError, NotFoundError, StoreError
 from oocw2v.options import (
     Files,
@@ -35,7 +36,7 @@ from oocw2v.store import status, upkeep
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
 from oocw2v.store.snapshot import Snapshot
-from oocw2v.vectors import PathLike, Vectors
+from oocw2v.vectors import PathLike
 
 
 class StoredSettings(dict[str, Any]):
@@ -50,7 +51,7 @@ class StoredSettings(dict[str, Any]):
         return self[name]
 
 
-class Model(Vectors):
+class Model(Words):
     """Vectors on disk, by key or by row. It shows the generation that it was opened at.
 
     Threads may share it, and it may be forked or pickled into worker processes.
@@ -77,6 +78,7 @@ class Model(Vectors):
         # The one shown before is not closed: a thread or a feed may still be reading it.
         self._shown = Searcher(snapshot, self._budget.total // 8)
         self._closed = False
+        self._forget_texts()
 
     @property
     def _searcher(self) -> Searcher:
@@ -92,6 +94,7 @@ class Model(Vectors):
     def close(self) -> None:
         """Let go of the model's files. The end of a `with` block does this."""
         shown, self._shown, self._closed = self._shown, None, True
+        self._forget_texts(close=True)
         if shown:
             shown.model.close()
 

@@ -234,7 +234,7 @@ class Hardware(TypedDict, total=False):
     ]
     threads: Annotated[
         int | None,
-        Option("Threads to train with.", whole(1, 1024), otherwise="one for each usable CPU"),
+        Option("Threads to work with.", whole(1, 1024), otherwise="one for each usable CPU"),
     ]
     backend: Annotated[str | None, Option("auto, numba, cupy, numpy or a plugin.", NAME, "auto")]
     scratch: Annotated[
@@ -319,6 +319,28 @@ def options_in(group: type) -> dict[str, Option]:
 
 
 OPTIONS = options_in(RunOptions)
+
+
+class TextReading(Documents, total=False):
+    """How `embed` reads its texts."""
+
+    format: Annotated[str | list[str] | None, OPTIONS["format"]]
+    field: Annotated[str | int | None, OPTIONS["field"]]
+    encoding: Annotated[str | None, OPTIONS["encoding"]]
+    tokenizer: Annotated[str | Callable[[str], Iterable[Any]] | None, OPTIONS["tokenizer"]]
+
+
+class Pacing(TypedDict, total=False):
+    """The resources of long work that needs no back end."""
+
+    threads: Annotated[int | None, OPTIONS["threads"]]
+    max_time: Annotated[str | float | None, OPTIONS["max_time"]]
+    checkpoint_every: Annotated[str | float | None, OPTIONS["checkpoint_every"]]
+    progress: Annotated[bool | None, OPTIONS["progress"]]
+
+
+class EmbedOptions(TextReading, Pacing, total=False):
+    """What `embed` takes."""
 
 
 def flag(name: str) -> str:

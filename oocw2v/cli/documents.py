@@ -15,7 +15,7 @@ from oocw2v.embedding.texts import two_formats
 from oocw2v.errors import Stopped
 from oocw2v.formats.exporting import WRITERS
 from oocw2v.model import Model
-from oocw2v.options import Embedding, TextFiles
+from oocw2v.options import Pacing, TextReading
 from oocw2v.store.journal import Control
 from oocw2v.vectors import Vectors
 
@@ -36,7 +36,7 @@ def chosen(model: Model, documents: bool) -> Vectors:
 
 
 @app.command()
-@taking(Embedding, inheriting=(TextFiles,))
+@taking(Pacing, inheriting=(TextReading,))
 def embed(
     model: ModelPath,
     corpus: CorpusPaths,

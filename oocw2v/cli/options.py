@@ -46,8 +46,9 @@ def taking(*groups: type, inheriting: tuple[type, ...] = ()) -> Callable[[Comman
 
     def decorate(command: Command) -> Command:
         *parameters, _ = inspect.signature(command).parameters.values()
+        spelt_out = {each.name for each in parameters}
         for name in inherited + own:
-            if OPTIONS[name].is_flag:
+            if OPTIONS[name].is_flag and name not in spelt_out:
                 annotation = _flag(name, with_default=name in own)
                 keyword = inspect.Parameter.KEYWORD_ONLY
                 parameters.append(

@@ -56,7 +56,8 @@ def summary(model: Path, facts: dict[str, Any]) -> str:
         ("time", f"{show_duration(facts['seconds'])} on {facts['backend']}, {pages}"),
     ]
     added = f", {run['added']:,} of them new" if run["kind"] == "update" else ""
-    title = f"{model}: {facts['words']:,} words{added}, dim {facts['dim']}"
+    documents = f", {counted(facts['documents'], 'document')}" if "documents" in facts else ""
+    title = f"{model}: {facts['words']:,} words{added}{documents}, dim {facts['dim']}"
     return "\n".join([title, *_aligned(rows)])
 
 
@@ -73,6 +74,7 @@ def information(model: Path, facts: dict[str, Any]) -> str:
     rows = [
         ("state", state),
         ("words", f"{facts['words']:,}"),
+        *([("documents", f"{facts['documents']:,}")] if "documents" in facts else []),
         ("dim", str(facts["dim"])),
         ("tokens read", f"{facts['tokens']:,}"),
         ("size", f"{show_size(facts['bytes'])}; generations kept: {facts['generations']}"),
@@ -80,6 +82,8 @@ def information(model: Path, facts: dict[str, Any]) -> str:
     ]
     for number, run in enumerate(facts["history"]):
         outcome = f"{run['tokens']:,} tokens, {run['added']:,} words added"
+        if run["kind"] == "embed":
+            outcome = f"{counted(run['words'], 'document')}, by {run['origin']['path']}"
         if run["kind"] == "extract":
             outcome = f"{counted(-run['added'], 'word')} removed"
             outcome += f"; in {run['dtype']}, for serving" if "dtype" in run else ""

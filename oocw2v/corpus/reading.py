@@ -95,7 +95,13 @@ class Read:
 
 class Reader:
     def __init__(
-        self, journal: Journal, known: ledger.Known, run: int, earlier: Snapshot | None = None, *, keys: bool = False
+        self,
+        journal: Journal,
+        known: ledger.Known,
+        run: int,
+        earlier: Snapshot | None = None,
+        *,
+        keys: bool = False,
     ) -> None:
         """Documents keep their `keys` if that is asked for, or if the method gives them rows."""
         self._journal, self._known, self._run, self._earlier = journal, known, run, earlier

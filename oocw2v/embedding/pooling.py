@@ -27,7 +27,7 @@ ROW_BYTES = 16 << 20  # the most of the table that is held at once
 def _add_up(
     ids: Array, places: Array, words: Array, weights: Array, sums: Array, totals: Array
 ) -> int:
-    """Token by token, so that it makes no difference where a text is cut. Returns the texts ended."""
+    """Token by token, so that a text may be cut anywhere. Returns how many texts ended."""
     text = 0
     for each in ids:
         if each < 0:
@@ -54,7 +54,9 @@ class Pooler:
         self._has_counts = not model.imported or bool(model.generation["history"][0]["tokens"])
         counts: Readable = self._vocabulary.counts
         if not self._has_counts:
-            counts = Computed(np.dtype(float), len(counts), lambda *span: _by_rank(np.arange(*span)))
+            counts = Computed(
+                np.dtype(float), len(counts), lambda *span: _by_rank(np.arange(*span))
+            )
         self._tokens = max(1, frequencies.total(counts))
         self._centre = self._mean_word(counts)
 
@@ -85,7 +87,9 @@ class Pooler:
         texts = int(np.count_nonzero(ids < 0))
         sums, totals = np.zeros((texts, self._table.width)), np.zeros(texts)
         done = 0
-        for start, end in spans(len(ids), len(ids) if len(rows) <= self._most_rows else self._most_rows):
+        for start, end in spans(
+            len(ids), len(ids) if len(rows) <= self._most_rows else self._most_rows
+        ):
             tokens = ids[start:end]
             is_used = np.zeros(len(rows) + 1, bool)
             is_used[tokens] = True

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.base.budget import Budget
@@ -79,8 +80,9 @@ class Job:
     @property
     def _request(self) -> list[str]:
         """Two runs with the same request and the same text make the same vectors."""
-        settings = self.corpus.reading.settings
-        return [self.model.identity, settings.tokenizer, self.corpus.reading.mark]
+        reading = self.corpus.reading
+        names = xxhash.xxh3_64_hexdigest(ascii(self.corpus.names).encode())  # keys are made of them
+        return [self.model.identity, reading.settings.tokenizer, reading.mark, names]
 
     @property
     def _can_compare(self) -> bool:
@@ -105,7 +107,7 @@ class Job:
             last = made.generation["history"][-1]
             if last.get("request") == self._request:
                 records = ledger.each_of(ledger.stored_records(made))
-                _confirm(self.corpus, records)
+                ledger.confirm(self.corpus, records, and_no_more=True)
                 return True
         return False
 
@@ -125,7 +127,7 @@ class Job:
     def _stages(self, journal: Journal) -> None:
         reader = Reader(journal, ledger.Known(journal, None), 0, keys=True)
         if journal.has_result("reading"):
-            _confirm(self.corpus, reader.finished())
+            ledger.confirm(self.corpus, reader.finished(), and_no_more=True)
         read = journal.stage("reading", Read, lambda: self._read(reader))
         chunks, dim = reader.chunks(), self.model.vectors.width
         assert chunks.documents is not None
@@ -183,10 +185,6 @@ class Job:
             journal.state.trained = (number + 1) / len(records)
 
 
-def _confirm(corpus: Corpus, records: Any) -> None:
-    ledger.confirm(corpus, records, and_no_more=True)
-
-
 def _holds_a_model(store: Store) -> SettingsError:
     return SettingsError(
         f"{store.path} holds another model; choose another directory, or pass --overwrite"
@@ -213,14 +211,23 @@ class _Vectors:
 
     def __init__(self, journal: Journal, dim: int) -> None:
         self._journal, self._dim, work = journal, dim, journal.work
-        self._first = work.array("first-vectors", ("<f4", (dim,))), work.array("first-weights", "<f8")
-        self._later = work.array("later-vectors", ("<f4", (dim,))), work.array("later-weights", "<f8")
+        self._first = (
+            work.array("first-vectors", ("<f4", (dim,))),
+            work.array("first-weights", "<f8"),
+        )
+        self._later = (
+            work.array("later-vectors", ("<f4", (dim,))),
+            work.array("later-weights", "<f8"),
+        )
         self._places = work.array("later-places", multimap.PAIR)  # a row, and one of its parts
 
     def add(self, owners: Array, parts: Parts) -> None:
         is_first = are_first(owners, len(self._first[0]))
         places = np.empty(np.count_nonzero(~is_first), multimap.PAIR)
-        places["key"], places["value"] = owners[~is_first], len(self._places) + np.arange(len(places))
+        places["key"], places["value"] = (
+            owners[~is_first],
+            len(self._places) + np.arange(len(places)),
+        )
         self._places.append(places)
         for arrays, chosen in ((self._first, is_first), (self._later, ~is_first)):
             for array, values in zip(arrays, parts.taken(chosen), strict=True):
@@ -250,4 +257,6 @@ class _Vectors:
 
 def _place_of(by_row: DiskArray, row: int) -> int:
     """Where the pairs of that row begin."""
-    return bisect.bisect_left(range(len(by_row)), row, key=lambda at: by_row.read(at, at + 1)["key"][0])
+    return bisect.bisect_left(
+        range(len(by_row)), row, key=lambda at: by_row.read(at, at + 1)["key"][0]
+    )

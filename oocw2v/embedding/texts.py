@@ -102,7 +102,7 @@ class Texts:
         command: Control | None = None,
         **how: Any,
     ) -> dict[str, Any]:
-        """`how` is the rest of an `Output`. For a `command`, the budget bounds the whole process."""
+        """`how` is the rest of an `Output`. A `command` has its whole process bounded."""
         resources, budget = Resources.chosen(options), self._budget(whole_process=bool(command))
         given = self._corpus(corpus, options, budget)
         from oocw2v.embedding import output, run  # these bring in the compiler

@@ -68,7 +68,9 @@ def forecast(
         words, tokens = words + phrased.words, tokens * (1 - phrased.share_joined)
     words = max(1, min(round(words), settings.max_vocab or 2**63))
     sizes = census.entries / skim.share, census.key_bytes / census.entries, seconds
-    size = costs.Sized(spectrum._replace(tokens=tokens), words, covered * tokens, *sizes)
+    size = costs.Sized(
+        spectrum._replace(tokens=tokens), words, covered * tokens, *sizes, corpus.count
+    )
     # The trial's --min-count of 1 would make a phrase of nearly any pair.
     plain = settings.replace(phrases=0, phrase_threshold=None, phrase_scoring="default")
     priced = costs.estimate(size, text, plain, resources, budget)

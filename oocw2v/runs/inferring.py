@@ -41,7 +41,7 @@ class Inferrer:
         self._noise_values = self._outputs.gather(self._noise_rows)
 
     def infer(self, rows: Ids, ends: Array, threads: int) -> Floats:
-        """A vector for each text; zeros for an empty one. Text i has `rows[ends[i - 1] : ends[i]]`."""
+        """Text i has `rows[ends[i - 1] : ends[i]]`. An empty one gets zeros."""
         ends = ends.astype(np.int64)
         lengths, longest = np.diff(ends, prepend=0), min(LONGEST, self._most_rows)
         counts = -(-lengths // longest)  # of each text's pieces, which are of one length

@@ -31,7 +31,7 @@ from oocw2v.store.compact import refuse_training
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal
 from oocw2v.store.metadata import DROP_RUN
-from oocw2v.store.records import WORK_VERSION, Checkpoint
+from oocw2v.store.records import EMBED, WORK_VERSION, Checkpoint
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.upkeep import add_side_files, damage_in_run
 
@@ -67,6 +67,12 @@ class Job:
         with self.store.writer(), contextlib.ExitStack() as stack:
             with Snapshot(self.store) as model:
                 refuse_training(model.generation, self.store.path)
+                if model.embedded:
+                    raise SettingsError(
+                        f"{self.store.path} was made by `oocw2v embed`, and has nothing to train. "
+                        "Embed all the documents again; or train with --method doc2vec, whose "
+                        "updates add documents"
+                    )
                 settings = model.settings.for_update(options)
             trainer = self._trainer(settings)
             corpus = Corpus(data, settings, options.get("tokenizer"), self.budget)
@@ -96,6 +102,11 @@ class Job:
                 if cleaning.merge(self.store, self.resources, self.budget, self.control):
                     self.control.progress.say(f"{self.store.path}: its updates are merged")
                 return False
+            if state.kind == EMBED:
+                raise SettingsError(
+                    f"{self.store.path} is an unfinished `oocw2v embed`; to carry on, run the "
+                    "first command again"
+                )
             self._refuse_unusable(state)
             if state.kind == EXTRACT:
                 self.budget.require(LEAST_TO_TRAIN, "to extract")
@@ -136,6 +147,8 @@ class Job:
         with Snapshot(self.store) as model:
             if model.imported:
                 raise SettingsError(f"{self.store.path} holds imported vectors. {cure}")
+            if model.embedded:
+                raise SettingsError(f"{self.store.path} holds embedded documents. {cure}")
             if any(run["added"] < 0 for run in model.generation["history"]):
                 raise SettingsError(
                     f"{self.store.path} holds keys extracted from another model. {cure}"

@@ -139,6 +139,13 @@ def _shown(path: str) -> str:
     return "standard input" if path == "-" else remote.shown(path)
 
 
+def _no_documents(log: str) -> SettingsError:
+    return SettingsError(
+        f"{log} would be read as a log of events, which has no documents; give each session as a "
+        "list of items, or as a line with --format text or --format baskets"
+    )
+
+
 def absolute(path: str) -> str:
     """A path that means the same from any folder."""
     if remote.is_url(path):
@@ -204,10 +211,7 @@ class File:
 
     def _contents(self, raw: IO[bytes], notes: Notes) -> Iterator[tuple[Member, Content]]:
         if self.reading.is_log:
-            raise SettingsError(
-                f"{self.name} would be read as a log of events, which has no documents; give each "
-                "session as a list of items, or as a line with --format text or --format baskets"
-            )
+            raise _no_documents(self.name)
         room, inner = self.reading.room, not self.found.named
         for member in containers.members(self.name, raw, notes, room, inner):
             try:
@@ -250,6 +254,8 @@ class Corpus:
         self._texts = tokenizer not in (None, CUSTOM) or settings.tokenizer in ("words", "chars")
         self.paths = paths_of(given, texts=bool(function))
         self.is_log = is_log(settings, has_files=bool(self.paths))
+        if self.is_log and keys:
+            raise _no_documents(_shown(self.paths[0]) if self.paths else Sentences.name)
         if self.paths and settings.tokenizer == CUSTOM and not (function or self.is_log):
             raise SettingsError(
                 "this model splits text with a function of your own; from Python, pass it again "

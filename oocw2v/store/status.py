@@ -18,6 +18,10 @@ def describe(store: Store) -> dict[str, Any]:
         with Snapshot(store) as model:
             generation: Any = model.generation
         facts |= {name: generation[name] for name in ("words", "tokens", "settings")}
+        if "documents" in generation["tables"]:
+            facts["documents"] = generation["tables"]["documents"]["rows"]
+        elif model.embedded:
+            facts["documents"] = generation["words"]
         facts["bytes"] = sum(record["bytes"] for record in files_in(generation))
         facts["history"] = list(map(without_curve, generation["history"]))
     facts["dim"], facts["generations"] = facts["settings"]["dim"], len(kept)
