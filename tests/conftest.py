@@ -34,6 +34,8 @@ def pytest_collection_modifyitems(items):
             "test_cuda",
             "test_memory",
             "test_damage",
+            "test_documents",
+            "test_embedding",
             "test_layers",
         ):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))

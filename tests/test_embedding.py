@@ -137,6 +137,7 @@ def test_a_model_of_documents_is_searched_by_key_or_by_text(topical_path, posts)
     made = oocw2v.open("moved/posts.model")
     assert made.most_similar("p3") == made.documents.most_similar("p3")
     assert made.documents.most_similar(TEXTS[3], topn=1) == [("p3", pytest.approx(1))]
+    made.close()
     oocw2v.train("moved/words", [["oak", "elm"]], **QUICK, overwrite=True).clean()
     with pytest.raises(NotFoundError, match="moved, or changed since"):
         made.reload().documents.most_similar(TEXTS[3])
@@ -160,7 +161,7 @@ def test_a_stopped_run_on_other_text_is_dropped(topical, posts):
     with small():
         with stopping_after(8):
             topical.embed(posts, "d.model")
-        with pytest.raises(SettingsError, match="run the same call again|first call again"):
+        with pytest.raises(SettingsError, match="run the first call again"):
             oocw2v.resume("d.model")
         posts.write_text(json.dumps({"text": TEXTS[9]}))
         topical.embed(posts, "d.model")
