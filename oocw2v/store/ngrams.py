@@ -3,9 +3,13 @@
 A known key's finished vector is stored with the other keys', so only unseen keys need this.
 """
 
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
-from oocw2v.base.arrays import Array, Floats, spans
+from oocw2v.base.arrays import Array, Floats, equal_runs, spans
 from oocw2v.base.draws import draw, key_for
 from oocw2v.options import Settings
 from oocw2v.store.snapshot import Snapshot
@@ -14,24 +18,34 @@ NGRAMS = "ngrams"  # the table
 FNV_START, FNV_PRIME = 2166136261, 16777619
 LINE_END = "</s>"  # fastText's word for it, which has no n-grams
 _DRAWS_AT_ONCE = 1 << 14  # few enough to stay in the cache
+_NGRAMS_AT_ONCE = 1 << 14
 
 
-def buckets_of(key: str, settings: Settings) -> list[int]:
+def has_ngrams(model: Snapshot) -> bool:
+    """Whether its look-ups have a vector for any string. Those of documents never have."""
+    return model.served == model.generation["vectors"] and NGRAMS in model.generation["tables"]
+
+
+def buckets_of(key: str, settings: Settings) -> Iterator[int]:
     """The bucket of each n-gram of `<key>`. `corpus.ngrams` does the same for many keys."""
     if key == LINE_END:
-        return []
-    shortest, longest = settings.subwords
-    letters = [letter.encode(errors="surrogatepass") for letter in f"<{key}>"]
-    buckets = []
-    for first in range(len(letters)):
+        return
+    (shortest, longest), buckets = settings.subwords, settings.buckets
+    word = f"<{key}>"
+    for first in range(len(word)):
         hashed = FNV_START
-        for length, letter in enumerate(letters[first : first + longest], 1):
-            for byte in memoryview(letter).cast("b"):  # fastText extends each byte's sign
+        for length, letter in enumerate(word[first : first + longest], 1):
+            for byte in _signed_bytes(letter):
                 hashed = (hashed ^ byte) * FNV_PRIME & 0xFFFFFFFF
-            is_bracket = length == 1 and first in (0, len(letters) - 1)
+            is_bracket = length == 1 and first in (0, len(word) - 1)
             if length >= shortest and not is_bracket:
-                buckets.append(hashed % settings.buckets)
-    return buckets
+                yield hashed % buckets
+
+
+@functools.lru_cache(4096)
+def _signed_bytes(letter: str) -> tuple[int, ...]:
+    """fastText extends each byte's sign."""
+    return tuple(memoryview(letter.encode(errors="surrogatepass")).cast("b"))
 
 
 class NgramRows:
@@ -66,8 +80,21 @@ class NgramRows:
 
     def vector(self, key: str) -> Floats:
         """For a key outside the vocabulary: the mean of its n-grams' rows; zero if it has none."""
-        buckets = np.array(buckets_of(key, self._settings), np.int64)
-        total = np.zeros(self._table.width)
-        for start in range(0, len(buckets), self.batch):
-            total += self.gather(buckets[start : start + self.batch]).sum(axis=0, dtype=float)
-        return (total / max(1, len(buckets))).astype(np.float32)
+        mean: Floats = self.vectors([key])[0]
+        return mean
+
+    def vectors(self, keys: Sequence[str]) -> Floats:
+        """The same for some keys, however long, which share their reads."""
+        totals, counts = np.zeros((len(keys), self._table.width)), np.zeros((len(keys), 1))
+        ngrams = (
+            (owner, bucket)
+            for owner, key in enumerate(keys)
+            for bucket in buckets_of(key, self._settings)
+        )
+        while some := list(itertools.islice(ngrams, min(self.batch, _NGRAMS_AT_ONCE))):
+            owners, buckets = np.array(some).T
+            values = self.gather(buckets)
+            for owner, start, end in equal_runs(owners):
+                totals[owner] += values[start:end].sum(axis=0, dtype=float)
+                counts[owner] += end - start
+        return (totals / counts.clip(min=1)).astype(np.float32)
