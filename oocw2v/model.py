@@ -26,7 +26,7 @@ from oocw2v.options import (
     listing,
     refuse_unknown,
 )
-from oocw2v.query import drift, evaluation, predicting
+from oocw2v.query import drift, evaluation, predicting, tokens
 from oocw2v.query.lookup import Key
 from oocw2v.query.search import Searcher
 from oocw2v.report.page import write_report
@@ -155,6 +155,13 @@ class Model(Words):
         limit = None if limit is None else checked("limit", limit)
         budget = Budget(self._memory)
         return evaluation.evaluate_any(self._searcher, os.fspath(path), limit, options, budget)
+
+    def tokenize(self, text: str | Iterable[Key]) -> list[str]:
+        """The keys that the model makes of a text or of a list of tokens, with phrases joined.
+
+        Those that have no vector are among them.
+        """
+        return tokens.tokenize(self._open, text)
 
     def report(self, out: PathLike) -> dict[str, Any]:
         """Write one self-contained HTML page of plots. Returns its `path`."""

@@ -466,6 +466,11 @@ class Settings(_Values):
         if not self.phrases and (threshold is not None or is_npmi):
             name = "phrase_scoring" if threshold is None else "phrase_threshold"
             raise SettingsError(f"{flag(name)} needs a model that is trained with --phrases")
+        if self.phrases and self.session_field:
+            raise SettingsError(
+                "--phrases is for text: in a log of events (--session-field) it would join items "
+                "into keys that are no item. Leave one of them out"
+            )
         if threshold is not None and (threshold > 1 if is_npmi else threshold <= 0):
             allowed = "from -1 to 1" if is_npmi else "above 0"
             raise SettingsError(
