@@ -101,6 +101,13 @@ def test_any_string_has_a_vector_but_is_not_in_the_vocabulary(peer, imported):
         imported.index("cafés")
 
 
+def test_many_unseen_words_are_as_each_alone(imported):
+    words = [*UNSEEN, "a", "", "long" * 2000]
+    with mock.patch.multiple("oocw2v.store.ngrams", _NGRAMS_AT_ONCE=50):
+        together = imported[words]
+    assert np.allclose(together, [imported[word] for word in words], rtol=1e-6, atol=0)
+
+
 def test_searches_for_unseen_words(peer, imported):
     expected = peer.wv.most_similar(["cafés", "a"], ["naïve"], topn=5)
     found = imported.most_similar(["cafés", "a"], ["naïve"], topn=5)
@@ -221,6 +228,14 @@ def test_odd_words_keep_their_own_rows(saved, fresh, caplog):
     assert all(word in caplog.text for word in ("empty", "repeated", "not UTF-8"))
 
 
+def test_a_word_that_is_too_long_is_skipped(saved, fresh, caplog):
+    data = handmade([b"oak", b"x" * 9000, b"elm"], longest=0)
+    with mock.patch("oocw2v.formats.fasttext.reading.WORD_BYTES_AT_ONCE", 7):
+        model = oocw2v.load_vectors(fresh(), saved("v.bin", data))
+    assert counts_of(model) == {"oak": 9, "elm": 7} and model["elm"].tolist() == [2, 2]
+    assert "word 2: the key is over 4,096 bytes" in caplog.text
+
+
 def test_the_nodes_of_a_tree_are_no_output_vectors(saved, fresh):
     model = oocw2v.load_vectors(fresh(), saved("v.bin", handmade(loss=1, negative=0)))
     with pytest.raises(oocw2v.Error, match="no output vectors"):
@@ -266,6 +281,14 @@ def test_a_mangled_file_is_read_or_refused():
             except oocw2v.Error:
                 refused += 1
     assert 50 < refused < 450
+
+
+def test_the_extension_alone_means_word2vec(imported, tmp_path, caplog):
+    imported.export(tmp_path / "v.bin", "bin")
+    assert not caplog.text
+    imported.export(tmp_path / "v.bin")
+    assert (tmp_path / "v.bin").read_bytes().startswith(b"%d 8\n" % len(imported))
+    assert "no n-grams" in caplog.text
 
 
 def test_exports_that_are_refused(imported, peers_file, tmp_path):

@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from oocw2v.base.budget import Budget
+from oocw2v.base.progress import Progress
 from oocw2v.errors import SettingsError, keep_verbatim
 from oocw2v.formats import guarding, parquet, tensors, word2vec
 from oocw2v.formats.fasttext.writing import write_fasttext
 from oocw2v.formats.selection import Selection, source_of
+from oocw2v.store.ngrams import has_ngrams
 from oocw2v.store.snapshot import Snapshot
 
 WRITERS: dict[str, Callable[[Path, Selection, bool], None]] = {
@@ -62,6 +64,11 @@ def export(
     guarding.refuse_fuller_source(model, path, count, name)
     selection = Selection(model, source, count, chosen, dtype, request.is_unit, budget)
     FORMATS[name](path, selection, request.escape)
+    if name == "bin" and not request.format and has_ngrams(model):
+        Progress().warn(
+            f"{path} is in word2vec's format, which has no n-grams; for a file that fastText "
+            "opens, pass --format fasttext"
+        )
 
 
 def format_of(path: Path, format: str | None) -> str:

@@ -30,8 +30,8 @@ class Reader(Protocol):
 class KeyChecks:
     """Makes one file's keys fit for a model, and warns of what it changes."""
 
-    def __init__(self, name: str, warn: Callable[[str], None]) -> None:
-        self._name, self._warn = name, warn
+    def __init__(self, name: str, warn: Callable[[str], None], *, skips_long: bool = False) -> None:
+        self._name, self._warn, self._skips_long = name, warn, skips_long
         self._warned: dict[str, int] = {}
 
     def kept(self, where: str, key: bytes) -> bytes:
@@ -41,7 +41,11 @@ class KeyChecks:
         # word2vec.c cuts long keys inside a character. Escapes keep such keys apart.
         kept = key if key.isascii() else key.decode(errors="backslashreplace").encode()
         if len(kept) > LONGEST_TOKEN:
-            raise InputError(f"{self._name}, {where}: the key is over {LONGEST_TOKEN:,} bytes")
+            problem = f"the key is over {LONGEST_TOKEN:,} bytes"
+            if not self._skips_long:
+                raise InputError(f"{self._name}, {where}: {problem}")
+            self._warn_of(where, f"{problem}, so the row is skipped")
+            return b""
         if kept != key:
             self._warn_of(where, "the key is not UTF-8", f"; kept as '{kept.decode()}'")
         return kept

@@ -16,6 +16,7 @@ from oocw2v.store.snapshot import Snapshot
 SMALL_BYTES = 128 << 20  # a table up to this size is read at the first call
 ROWS_PER_CALL = 16  # that could have been read whole in the time of one look-up on disk
 BYTES_PER_KEY = 200  # of Python objects, beside its text
+UNSEEN_FLOATS = 1 << 16  # of the vectors that are made from n-grams together
 
 
 class Whole(NamedTuple):
@@ -91,7 +92,10 @@ class Holder:
             return self.whole.vectors[row] if self.whole else self.model.vectors.row(row)
         if self.ngrams is None:
             raise lookup.missing_key(self.model, given)
-        return self.ngrams.vector(lookup.respelt(self.model, lookup.as_key(given)))
+        return self.ngrams.vector(self._spelt(given))
+
+    def _spelt(self, given: Any) -> str:
+        return lookup.respelt(self.model, lookup.as_key(given))
 
     def vectors(self, keys: Sequence[Any], *, required: bool) -> tuple[Floats, Array]:
         """A copy of the keys' vectors, and which are in the vocabulary.
@@ -102,9 +106,13 @@ class Holder:
         found = rows >= 0
         vectors = self.gather(np.maximum(rows, 0))
         vectors[~found] = 0
-        if required or self.ngrams is not None:
-            for place in np.flatnonzero(~found).tolist():
-                vectors[place] = self.vector(keys[place])
+        unseen = np.flatnonzero(~found)
+        if self.ngrams is not None:
+            for start, end in spans(len(unseen), UNSEEN_FLOATS // vectors.shape[1]):
+                places = unseen[start:end]
+                vectors[places] = self.ngrams.vectors([self._spelt(keys[at]) for at in places])
+        elif required and len(unseen):
+            raise lookup.missing_key(self.model, keys[unseen[0]])
         return vectors, found
 
     def gather(self, rows: Array) -> Floats:

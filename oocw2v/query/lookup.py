@@ -10,7 +10,7 @@ from oocw2v.errors import InputTypeError, MissingKeyError
 from oocw2v.sources.rules import spell
 from oocw2v.sources.splitting import sentences_of
 from oocw2v.store.compact import compact_dtype
-from oocw2v.store.ngrams import NGRAMS, NgramRows
+from oocw2v.store.ngrams import NgramRows, has_ngrams
 from oocw2v.store.phrases import JOINER
 from oocw2v.store.snapshot import Snapshot
 
@@ -61,8 +61,7 @@ def row_of(model: Snapshot, given: Any) -> int:
 
 def ngrams_of(model: Snapshot) -> NgramRows | None:
     """What gives a vector to a word outside the vocabulary, if anything does."""
-    is_of_words = model.served == model.generation["vectors"]
-    return NgramRows(model) if is_of_words and NGRAMS in model.generation["tables"] else None
+    return NgramRows(model) if has_ngrams(model) else None
 
 
 def missing_key(model: Snapshot, given: Any) -> MissingKeyError:

@@ -34,7 +34,8 @@ def tables_kept(source: Snapshot, dtype: str | None) -> list[str]:
     generation, settings = source.generation, source.settings
     wanted = {generation["vectors"], NGRAMS}
     # Documents are embedded against the output vectors, and events are predicted by them.
-    if settings.method.startswith("doc2vec") or "session_field" in settings.stored():
+    is_of_events = "session_field" in settings.stored() or settings.format == "baskets"
+    if is_of_events or settings.method.startswith("doc2vec"):
         wanted.add("output")
     tables = generation["tables"].items()
     return [name for name, table in tables if not dtype or name in wanted or table.get("keys")]

@@ -17,6 +17,7 @@ from oocw2v.sources.rules import LONGEST_TOKEN
 from oocw2v.store.tables import LARGEST_VALUE
 
 LARGEST_COUNT = 1 << 56
+WORD_BYTES_AT_ONCE = 1 << 20
 _AGAIN = "fetch or copy it again"
 
 
@@ -35,7 +36,8 @@ class FastTextFile:
 
     def __init__(self, member: Member, warn: Callable[[str], None]) -> None:
         self.name, self._file = member.name, member.file
-        self._checks = KeyChecks(self.name, warn)
+        # fastText has no limit on a word, and nobody can edit one out of such a file.
+        self._checks = KeyChecks(self.name, warn, skips_long=True)
         self._buffer, self._at = b"", 0
         self._part = "header"  # that is being read
         self.header = self._read_header(member.head)
@@ -74,22 +76,23 @@ class FastTextFile:
                 yield Word(place, kept, seen)
 
     def _entries(self, count: int) -> Iterator[tuple[bytes, int]]:
-        longest = LONGEST_TOKEN + 1 + ENTRY.size
-        for number in range(1, count + 1):
-            if len(self._buffer) - self._at < longest:
-                self._buffer, self._at = self._buffer[self._at :] + self._file.read(1 << 20), 0
-            end = self._buffer.find(b"\0", self._at, self._at + LONGEST_TOKEN + 1)
-            if end < 0 and len(self._buffer) - self._at > LONGEST_TOKEN:
-                raise InputError(
-                    f"{self.name}, word {number}: the key is over {LONGEST_TOKEN:,} bytes"
-                )
-            if end < 0 or end + 1 + ENTRY.size > len(self._buffer):
-                raise self._cut()
-            key, self._at = self._buffer[self._at : end], end + 1 + ENTRY.size
-            seen, kind = ENTRY.unpack_from(self._buffer, end + 1)
+        for _ in range(count):
+            key = self._up_to_nul()
+            seen, kind = ENTRY.unpack(self._take(ENTRY.size))
             if not 0 <= seen < LARGEST_COUNT or kind not in (0, 1):
                 raise self._damaged()
             yield key, seen
+
+    def _up_to_nul(self) -> bytes:
+        """What is too long for a key may lose its middle."""
+        start = b""
+        while (end := self._buffer.find(b"\0", self._at)) < 0:
+            start = (start + self._buffer[self._at :])[: LONGEST_TOKEN + 1]
+            self._buffer, self._at = self._file.read(WORD_BYTES_AT_ONCE), 0
+            if not self._buffer:
+                raise self._cut()
+        rest, self._at = self._buffer[self._at : end], end + 1
+        return start + rest
 
     def begin_matrix(self, name: str, rows: int) -> None:
         self._part = f"{name} matrix"

@@ -15,14 +15,14 @@ from oocw2v.formats.fasttext.layout import ENTRY, HEADER, SHAPE, header_for
 from oocw2v.formats.output import created
 from oocw2v.formats.selection import FLOATS_AT_ONCE, Selection, Source
 from oocw2v.formats.word2vec import spelt
-from oocw2v.store.ngrams import NGRAMS, NgramRows
+from oocw2v.store.ngrams import NgramRows, has_ngrams
 
 
 def write_fasttext(path: Path, selection: Selection, escape: bool) -> None:
     model, words = selection.model, selection.count
     tables = model.generation["tables"]
     is_of_words = "keys" not in model.vectors.record
-    with_ngrams = is_of_words and NGRAMS in tables
+    with_ngrams = has_ngrams(model)
     if not words:
         raise InputError("there is no key to export, and fastText cannot open a model of none")
     if with_ngrams:
