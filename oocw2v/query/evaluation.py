@@ -10,7 +10,8 @@ import numpy as np
 from oocw2v.base.arrays import Array, Floats, spans, unit
 from oocw2v.base.budget import Budget
 from oocw2v.base.progress import Progress
-from oocw2v.errors import InputError
+from oocw2v.errors import InputError, SettingsError
+from oocw2v.options import flag
 from oocw2v.query import held_out, lookup
 from oocw2v.query.questions import Questions, TooLarge, fold
 from oocw2v.query.search import Searcher
@@ -61,13 +62,22 @@ def evaluate_any(
     model = searcher.model
     settings = model.settings.for_new_data().changed(options)
     if not naming.is_log(settings, has_files=True):
+        given = [name for name, value in options.items() if value is not None]
+        if given:
+            raise SettingsError(
+                f"{flag(given[0])} is for a log of events in CSV, JSON or Parquet; pass "
+                "--session-field too, or leave it out for a similarity or analogy set"
+            )
         return evaluate(searcher, path, limit or LIMIT)
     try:
         questions = held_out.questions_in(model, [path], settings, budget)
     except Unsuitable:
         if settings.log_is_inherited:  # a model of events may be given a set too
             with contextlib.suppress(InputError):
-                return evaluate(searcher, path, limit or LIMIT)
+                found = evaluate(searcher, path, limit or LIMIT)
+                # A log with other column names can pass for a set, but for one of unknown words.
+                if any(result["known"] for result in found.get("results", [found])):
+                    return found
         raise
     return {"file": path, **held_out.scores(model, questions, limit)}
 

@@ -73,6 +73,7 @@ def _measures(ranks: Array, prefix: str = "") -> dict[str, float]:
 
 def scores(model: Snapshot, questions: Questions, limit: int | None = None) -> dict[str, Any]:
     """An unknown item is a miss, and so is the same item twice, which `predict` never offers."""
+    predicting.output_table(model)  # raises if the model cannot predict
     rows = min(len(model.vectors), limit or 2**63)
     given, answers = questions
     is_known = (np.minimum(given, answers) >= 0) & (np.maximum(given, answers) < rows)
@@ -109,7 +110,6 @@ def questions_in(
     model: Snapshot, paths: list[str], settings: Settings, budget: Budget
 ) -> Questions:
     """From a log that is read with these settings. Of a large one, an even sample."""
-    predicting.output_table(model)
     budget.require(LEAST_TO_TRAIN, "to read a log")
     from oocw2v.corpus.events import sessions  # brings in the compiler
     from oocw2v.sources.corpus import Corpus
@@ -118,7 +118,7 @@ def questions_in(
     if corpus.has_parquet:
         budget.require(LEAST_FOR_PARQUET, "to read Parquet")
     most = min(MOST_QUESTIONS, max(FEWEST_QUESTIONS, MOST_SCORES // len(model.vectors)))
-    with sessions.sorted_aside(corpus, Progress()) as log:
+    with sessions.sorted_aside(corpus, model) as log:
         if log.events == log.count:
             why = "".join(f"; {line}" for line in corpus.notes.lines())
             raise Unsuitable(

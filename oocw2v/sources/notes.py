@@ -5,7 +5,7 @@ from typing import NamedTuple
 from oocw2v.errors import InputError
 
 BAD_SHARE = 0.1  # of a file's records
-_CHOICE = "read as "
+CHOICE = "read as "
 
 
 class Note(NamedTuple):
@@ -28,7 +28,7 @@ class Notes:
 
     def chose(self, kind: str, where: str) -> None:
         """Count a file as read in this way."""
-        self.add(_CHOICE + kind, where)
+        self.add(CHOICE + kind, where)
 
     def listed(self) -> list[Note]:
         """Everything, for `add` to take again."""
@@ -39,7 +39,7 @@ class Notes:
         return [
             f"{what}: {times:,} ({'first ' * (times > 1)}at {where})"
             for what, where, times in self.listed()
-            if not what.startswith(_CHOICE)
+            if not what.startswith(CHOICE)
         ]
 
     def choices(self) -> list[str]:
@@ -47,7 +47,7 @@ class Notes:
         return [
             f"{what}: {where}" + (f" and {times - 1:,} more" if times > 1 else "")
             for what, where, times in self.listed()
-            if what.startswith(_CHOICE)
+            if what.startswith(CHOICE)
         ]
 
 

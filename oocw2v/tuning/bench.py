@@ -19,7 +19,7 @@ from oocw2v.sources.corpus import Corpus
 from oocw2v.sources.notes import Notes
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Journal
-from oocw2v.store.records import Checkpoint
+from oocw2v.store.records import WORK_VERSION, Checkpoint
 from oocw2v.store.snapshot import Snapshot
 
 _TRIALS_NEED_NO_REPLAY = {"replay_store": 0}
@@ -30,8 +30,8 @@ class Bench:
 
     def __init__(self, folder: Path, job: Job) -> None:
         self._job, self.questions = job, folder / "questions"
-        self._sorted, self._prepared, self._trial = (
-            Store(folder / name) for name in ("sorted", "prepared", "trial")
+        self._sorted, self._prepared, self._copy, self._trial = (
+            Store(folder / name) for name in ("sorted", "prepared", "copy", "trial")
         )
 
     def prepare(self, data: Any, options: Mapping[str, Any]) -> None:
@@ -46,7 +46,8 @@ class Bench:
 
         job, settings = self._job, corpus.reading.settings
         with self._sorted.writer(create=True), contextlib.ExitStack() as stack:
-            state = self._sorted.checkpoint() or Checkpoint("sorted", "sort", {})
+            fresh = Checkpoint("sorted", "sort", {}, version=WORK_VERSION)
+            state = self._sorted.checkpoint() or fresh
             journal = Journal(self._sorted, state, job.resources, job.control)
             stack.callback(journal.work.close)
             log = sessions.sort(journal, corpus, ledger.Known(journal, None), 0)
@@ -77,18 +78,24 @@ class Bench:
         settings = Settings(**wanted.settings).changed(choice)
         begun = self._trial.checkpoint()
         if not begun or Settings(**begun.settings) != settings:
-            shutil.rmtree(self._trial.root, ignore_errors=True)
-            with writing(self._trial.root):
-                shutil.copytree(self._prepared.root, self._trial.root, copy_function=_shared)
-            with self._trial.writer():
-                wanted.settings = settings.unfinished()
-                self._trial.write_checkpoint(wanted)
+            wanted.settings = settings.unfinished()
+            self._begin_trial(wanted)
         dataclasses.replace(self._job, store=self._trial).resume()
         return Snapshot(self._trial)
 
+    def _begin_trial(self, state: Checkpoint) -> None:
+        """By a rename, so that a kill leaves no half of a copy to be resumed."""
+        copy, trial = self._copy.root, self._trial.root
+        shutil.rmtree(copy, ignore_errors=True)
+        with writing(copy):
+            shutil.copytree(self._prepared.root, copy, copy_function=_shared)
+            self._copy.write_checkpoint(state)
+            shutil.rmtree(trial, ignore_errors=True)
+            copy.rename(trial)
+
     def clear(self) -> None:
         """Give the disk back."""
-        for store in (self._sorted, self._prepared, self._trial):
+        for store in (self._sorted, self._prepared, self._copy, self._trial):
             shutil.rmtree(store.root, ignore_errors=True)
         self.questions.unlink(missing_ok=True)
 

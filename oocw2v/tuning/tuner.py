@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import shlex
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,7 @@ from oocw2v.base import system
 from oocw2v.base.disk import replace_file
 from oocw2v.base.progress import Progress
 from oocw2v.base.units import MIB, show_duration
-from oocw2v.errors import DivergedError, SettingsError, Stopped
+from oocw2v.errors import DivergedError, Error, SettingsError, Stopped
 from oocw2v.options import SettingOptions, flag, options_in
 from oocw2v.runs.job import Job
 from oocw2v.sources.corpus import Corpus, paths_of
@@ -43,6 +44,7 @@ class _Study:
     most_events: int
     trials: list[Trial] = field(default_factory=list)
     is_prepared: bool = False
+    first_seconds: float = 0.0  # that the first trial, which sizes the others, had before a stop
 
 
 class _InTrial(Progress):
@@ -89,8 +91,10 @@ class Tuner:
             except Stopped:
                 if self._job.control.stop_reason or not self._study.trials:
                     raise Stopped(self._why_stopped(folder)) from None
-            except BaseException:
+            except Error:  # the cure is other data or options, which have another folder
                 self._clear()
+                if not self._study.trials:
+                    shutil.rmtree(folder, ignore_errors=True)
                 raise
             self._clear()
         return self._result()
@@ -102,8 +106,9 @@ class Tuner:
         sources = [*corpus, *(Corpus(self._sets, corpus.reading.settings) if self._sets else ())]
         stamps = [source.stamp for source in sources]
         described = WORK_VERSION, stamps, sorted(self._given), vars(corpus.reading.settings)
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "oocw2v")  # noqa: PTH111
-        folder = (scratch or cache) / f"tune-{xxhash.xxh3_64_hexdigest(repr(described).encode())}"
+        folder = (
+            scratch or _cache()
+        ) / f"tune-{xxhash.xxh3_64_hexdigest(repr(described).encode())}"
         if all(stamps) and not corpus.reading.function:
             with contextlib.suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
@@ -170,18 +175,24 @@ class Tuner:
         return min(left, allowed) * self._space.work(longest.options) / longest.seconds
 
     def _try(self, choice: Choice) -> Trial:
-        control, began = self._job.control, time.monotonic()
+        study, control, began = self._study, self._job.control, time.monotonic()
         shown, score = control.progress, None
         control.progress = _InTrial(shown, self._job)
         try:
             with self._bench.train(choice) as model:
                 score = self._judge.score(model, self._bench.questions)
         except DivergedError:
-            if not self._study.trials:
+            if not study.trials:
                 raise
+        except Stopped:
+            if not study.trials:
+                study.first_seconds += time.monotonic() - began
+                self._save()
+            raise
         finally:
             control.progress = shown
-        return Trial(choice, score, round(time.monotonic() - began, 3))
+        seconds = time.monotonic() - began + (0 if study.trials else study.first_seconds)
+        return Trial(choice, score, round(seconds, 3))
 
     def _line(self, trials: list[Trial]) -> str:
         last, best = trials[-1], space.best_of(trials)
@@ -192,11 +203,12 @@ class Tuner:
 
     def _why_stopped(self, folder: Path) -> str:
         reason, trials = self._job.control.stop_reason, self._study.trials
-        cure = "to carry on, run the same command again"
+        cure = f"to carry on, run the same command again (its work is in {folder})"
         if not self._is_kept:
             cure = "it must start again, since only the work on files is kept"
         if trials:
-            return f"stopped by {reason}; {cure}. The best so far: {self._result()['command']}"
+            best = " ".join(_flags(space.best_of(trials).options))
+            return f"stopped by {reason}; {cure}. The best so far: {best}"
         faster = "" if reason else "; or tune on a sample, as with --sample-docs 0.1"
         return f"stopped by {reason or '--max-time'} before the first trial ended; {cure}{faster}"
 
@@ -218,19 +230,22 @@ class Tuner:
         }
 
 
-def _command(names: list[str], options: Mapping[str, Any]) -> str:
-    words = [
-        "oocw2v",
-        "train",
-        "MODEL",
-        *("-" if name == "standard input" else name for name in names),
-    ]
+def _cache() -> Path:
+    # Unlike Path.home(), this does not raise for a user who has no home.
+    usual = os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(os.environ.get("XDG_CACHE_HOME") or usual, "oocw2v")
+
+
+def _flags(options: Mapping[str, Any]) -> Iterator[str]:
     for name, value in options.items():
         if isinstance(value, bool):
-            words.append(flag(name if value else f"no_{name}"))
+            yield flag(name if value else f"no_{name}")
+        elif isinstance(value, tuple):
+            yield from (flag(name), "-".join(map(str, value)))
         else:
-            words += [
-                flag(name),
-                "-".join(map(str, value)) if isinstance(value, tuple) else str(value),
-            ]
-    return shlex.join(words)
+            yield from (flag(name), str(value))
+
+
+def _command(names: list[str], options: Mapping[str, Any]) -> str:
+    paths = ["-" if name == "standard input" else name for name in names]
+    return shlex.join(["oocw2v", "train", "MODEL", *paths, *_flags(options)])

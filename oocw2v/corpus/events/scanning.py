@@ -65,10 +65,8 @@ class Scanner:
         self._cursor = cursor = journal.cursor("events-scanning", Scanned)
         self._notes = Notes(cursor.notes)
         self._clock = log.clock_for(corpus, cursor.habits, journal.poll)
-        self._runs, self._room = (
-            Runs(journal, RUNS),
-            sorting.events_at_once(corpus.reading.room.budget),
-        )
+        self._runs = Runs(journal, RUNS)
+        self._room = sorting.events_at_once(corpus.reading.room.budget)
         self._finished = journal.work.array("ledger", ledger.RECORD)
         # Events that wait for a run to fill: of finished files, and of the open one.
         self._old: list[Packed] = []
@@ -76,8 +74,10 @@ class Scanner:
         self._own: list[Packed] = []
         self._waiting = 0
 
-    def scan(self) -> Scanned:
+    def scan(self, earlier_order: str) -> Scanned:
+        """`earlier_order` is that of day and month, for a log that does not show its own."""
         cursor, files = self._cursor, self._files()
+        cursor.habits.earlier_order = earlier_order
         ledger.confirm(files, ledger.each_of(self._finished), and_no_more=False)
         if not cursor.file.rows:  # to the ledger, that was an empty file
             cursor.file = _OpenFile()
@@ -91,6 +91,7 @@ class Scanner:
         if cursor.file.batches:
             raise OtherDataError("a source that it was reading is missing")
         self._flush()
+        cursor.habits.report(self._notes)
         return cursor
 
     def _files(self) -> Iterator[File]:

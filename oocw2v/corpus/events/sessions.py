@@ -9,7 +9,6 @@ import numpy as np
 
 from oocw2v.base import system
 from oocw2v.base.disk import DiskArray
-from oocw2v.base.progress import Progress
 from oocw2v.corpus import ledger
 from oocw2v.corpus.events import sorting
 from oocw2v.corpus.events.scanning import RUNS, Scanned, Scanner
@@ -17,6 +16,7 @@ from oocw2v.corpus.events.sorting import Merger, Run, Runs
 from oocw2v.options import Resources
 from oocw2v.sources.corpus import Corpus
 from oocw2v.sources.documents import Piece
+from oocw2v.sources.events import times
 from oocw2v.sources.events.log import Events
 from oocw2v.sources.events.times import NANOS
 from oocw2v.sources.notes import Notes
@@ -24,6 +24,7 @@ from oocw2v.sources.rules import BREAK, GAP, LONGEST_TOKEN
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal, Unsaved
 from oocw2v.store.records import Checkpoint
+from oocw2v.store.snapshot import Snapshot
 
 PIECE = 1 << 20
 
@@ -76,13 +77,23 @@ class Sessions:
                 yield Piece(data, True, start)
 
 
-def sort(journal: Journal, corpus: Corpus, known: ledger.Known, run: int) -> Sessions:
-    """It carries on after a stop. The names of its work arrays begin with "events-"."""
+def _earlier_order(model: Snapshot | None) -> str:
+    history = model.generation["history"] if model else []
+    return times.order_in([line for run in history for line in run.get("read_as", ())])
+
+
+def sort(
+    journal: Journal, corpus: Corpus, known: ledger.Known, run: int, model: Snapshot | None = None
+) -> Sessions:
+    """It carries on after a stop. The names of its work arrays begin with "events-".
+
+    Dates that can be read two ways are read as those of the `model` were.
+    """
     if journal.has_result("events-scanned"):
         finished = ledger.each_of(journal.work.array("ledger", ledger.RECORD))
         ledger.confirm(corpus, finished, and_no_more=True)
     scanner = Scanner(journal, corpus, known, run)
-    scanned = journal.stage("events-scanned", Scanned, scanner.scan)
+    scanned = journal.stage("events-scanned", Scanned, lambda: scanner.scan(_earlier_order(model)))
     at_once = sorting.events_at_once(corpus.reading.room.budget)
 
     def merged(name: str, runs: list[Run]) -> _Writer:
@@ -104,13 +115,13 @@ def sort(journal: Journal, corpus: Corpus, known: ledger.Known, run: int) -> Ses
 
 
 @contextlib.contextmanager
-def sorted_aside(corpus: Corpus, progress: Progress) -> Iterator[Sessions]:
+def sorted_aside(corpus: Corpus, model: Snapshot | None = None) -> Iterator[Sessions]:
     """For a pass that needs no checkpoints. What was skipped goes to the corpus's notes."""
     with tempfile.TemporaryDirectory(prefix="oocw2v-") as scratch:
         state = Checkpoint("", "sort", {})
-        journal = Unsaved(Store(scratch), state, Resources.chosen({}), Control(progress))
+        journal = Unsaved(Store(scratch), state, Resources.chosen({}), Control())
         with contextlib.closing(journal.work):
-            sessions = sort(journal, corpus, ledger.Known(journal, None), 0)
+            sessions = sort(journal, corpus, ledger.Known(journal, None), 0, model)
             for note in Notes(sessions.scanned.notes).listed():
                 corpus.notes.add(*note)
             yield sessions
@@ -118,5 +129,5 @@ def sorted_aside(corpus: Corpus, progress: Progress) -> Iterator[Sessions]:
 
 def pieces_of(corpus: Corpus) -> Iterator[Piece]:
     """Likewise, for a reader that wants only the text."""
-    with sorted_aside(corpus, Progress()) as sessions:
+    with sorted_aside(corpus) as sessions:
         yield from sessions.pieces()

@@ -1,6 +1,6 @@
 """From written times to seconds and nanoseconds, a column at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from oocw2v.base.arrays import Array, equal_runs
 from oocw2v.errors import InputError
 from oocw2v.sources.events.cells import Column
 from oocw2v.sources.events.spellings import Date, Number, Places, spelling_of
+from oocw2v.sources.notes import CHOICE, Notes
 
 LONGEST = 72  # bytes
 NANOS = 10**9
@@ -17,6 +18,7 @@ RECENT = 631_152_000, 4_102_444_800  # the years 1990 to 2100, in seconds
 PACKED_DATE = -1  # in place of a unit: numbers such as 20240105 and 20240105103000
 _SHAPES = bytes.maketrans(b"123456789", b"0" * 9)
 _ORDERS = {"dmy": "the day", "mdy": "the month"}
+_REPORTS = {order: f"dates with {first} first" for order, first in _ORDERS.items()}
 
 Where = Callable[[int], str]  # of a row, for a message
 
@@ -38,6 +40,21 @@ class Habits:
     unit: int = 0  # of the numbers in the present file, in ticks a second
     dated: str = ""  # the first time that is a true date
     undated: str = ""  # the first number that is none in any unit
+    earlier_order: str = ""  # that of the model's last log, since one day's may not show it
+
+    def report(self, notes: Notes) -> None:
+        """Say which order was found. It goes into the history, where `order_in` finds it again."""
+        if self.order_shown_by:
+            notes.chose(_REPORTS[self.order], self.order_shown_by)
+
+
+def order_in(read_as: Sequence[str]) -> str:
+    """The last order that these lines of a model's history report, if any."""
+    for line in reversed(read_as):
+        for order, report in _REPORTS.items():
+            if line.startswith(f"{CHOICE}{report}"):
+                return order
+    return ""
 
 
 def _digits(text: Array, places: Places) -> Array:
@@ -161,12 +178,7 @@ class Clock:
         groups, size = list(_by_spelling(column)), len(column.starts)
         unsure = self._learn(groups, column, where)
         if unsure and not self.habits.order:
-            self._look_ahead()
-        if unsure and not self.habits.order:
-            raise InputError(
-                f"{unsure} is ambiguous, and no other date shows whether the day or the month "
-                "comes first; pass --date-order dmy or --date-order mdy"
-            )
+            self._settle_order(unsure)
         times = Times(np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros(size, bool))
         is_number = np.zeros(size, bool)
         for spelling, rows, text in groups:
@@ -180,6 +192,17 @@ class Clock:
             _put(times, rows, self._in_unit(Times(*(part[rows] for part in times))))
         self._refuse_mixed(times, is_number, column, where)
         return times
+
+    def _settle_order(self, unsure: str) -> None:
+        habits = self.habits
+        self._look_ahead()
+        if not habits.order and habits.earlier_order:
+            habits.order, habits.order_shown_by = habits.earlier_order, "the model's earlier log"
+        if not habits.order:
+            raise InputError(
+                f"{unsure} is ambiguous, and no other date shows whether the day or the month "
+                "comes first; pass --date-order dmy or --date-order mdy"
+            )
 
     def learn_order(self, column: Column, where: Where) -> None:
         """From any date here that can be read only one way."""
