@@ -18,6 +18,7 @@ from oocw2v.query.search import Searcher
 from oocw2v.sources import finding
 from oocw2v.sources.events import naming
 from oocw2v.sources.notes import Notes, Unsuitable
+from oocw2v.store.phrases import JOINER
 from oocw2v.store.snapshot import Snapshot
 
 LIMIT = 300_000  # rows that count as known
@@ -124,12 +125,17 @@ def _scores(searcher: Searcher, questions: Questions, limit: int) -> dict[str, A
 
 
 def _rows_of(model: Snapshot, words: dict[str, int], limit: int) -> list[list[int]]:
-    """For each word, the rows that spell it in any case."""
+    """For each word, the rows that spell it in any case. Several words stand for their phrase."""
     rows: list[list[int]] = [[] for _ in words]
+    phrases = {}
+    if model.settings.phrases:
+        phrases = {JOINER.join(word.split()): words[word] for word in words if " " in word}
     keys = itertools.chain.from_iterable(model.vocabulary.batches())
     for row, word in enumerate(map(fold, itertools.islice(keys, limit))):
         if word in words:
             rows[words[word]].append(row)
+        if word in phrases:
+            rows[phrases[word]].append(row)
     return rows
 
 
