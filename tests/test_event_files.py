@@ -201,6 +201,13 @@ def test_a_longer_pause_than_the_gap_starts_a_session(tmp_path, ticks):
     assert found == [[f"{n:02}" for n in range(at, at + 25)] for at in range(0, 100, 25)]
 
 
+def test_a_gap_between_numbers_of_unknown_unit_gets_a_warning(saved):
+    days = saved("log.csv", "user,item,time\nu,a,45292.5\nu,b,45293.5\n")
+    assert sessions_in(days) == [["a", "b"]]
+    _, [warning] = read_log(days, session_gap="30m")
+    assert warning.startswith("times in no known unit") and "line 2" in warning
+
+
 def test_a_sample_takes_whole_sessions(tmp_path):
     found = sessions_in(write_log(tmp_path / "log.csv", ROWS), sample_docs=0.5)
     assert 10 < len(found) < 30 and all(session in grouped(ROWS) for session in found)

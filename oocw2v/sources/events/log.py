@@ -14,7 +14,7 @@ from oocw2v.sources.corpus import Corpus, File
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.events import arrow, text
 from oocw2v.sources.events.cells import Cells, Column, Rows, Table
-from oocw2v.sources.events.times import Clock, Habits
+from oocw2v.sources.events.times import RECENT, Clock, Habits, Times
 from oocw2v.sources.notes import BadRecords, Notes, Unsuitable
 from oocw2v.sources.rules import BREAK, LONGEST_TOKEN
 
@@ -97,7 +97,17 @@ class Batch:
                 shown = written[0].cell(row).decode(errors="replace")[:40]
                 example = "2024-01-31 09:30:00 or 1706693400"
                 bad.add(cells.numbers[row], f"{shown!r} is not a time such as {example}")
+            if self._settings.session_gap is not None and clock.habits.unit == 1:
+                self._doubt_unit(times)
         return Events(np.take(keys, kept), items.taken(kept)), kept
+
+    def _doubt_unit(self, times: Times) -> None:
+        """Any numbers can be ordered, but a pause needs their unit. A spreadsheet's is the day."""
+        is_unusual = (times.seconds < RECENT[0]) | (times.seconds >= RECENT[1])
+        numbers = self._cells.numbers[is_unusual & times.is_valid]
+        if len(numbers):
+            what = "times in no known unit, which --session-gap takes to be seconds"
+            self._notes.add(what, self._where(numbers[0]), len(numbers))
 
 
 def _spoilt(column: Column) -> Array:
