@@ -1,0 +1,1 @@
+"""Finding the best rows for a query: by a scan, by an index, or for all rows by a join."""
