@@ -28,9 +28,10 @@ from oocw2v.options import (
 )
 from oocw2v.query import drift, evaluation, predicting, tokens
 from oocw2v.query.lookup import Key
+from oocw2v.query.narrowing import Among, Narrowing
 from oocw2v.query.search import Searcher
 from oocw2v.report.page import write_report
-from oocw2v.runs import cleaning, starting
+from oocw2v.runs import cleaning, indexing, starting
 from oocw2v.sources.naming import with_ids
 from oocw2v.store import status, upkeep
 from oocw2v.store.directory import Store
@@ -132,15 +133,24 @@ class Model(Words):
             run.pop("curve", None)
         return copy.deepcopy(runs)
 
-    def predict(self, keys: Key | Iterable[Key], topn: int = 10) -> list[tuple[str, float]]:
+    def predict(
+        self,
+        keys: Key | Iterable[Key],
+        topn: int = 10,
+        *,
+        among: Among | None = None,
+        limit: int | None = None,
+        min_count: int | None = None,
+        exact: bool = False,
+    ) -> list[tuple[str, float]]:
         """(key, score) for the keys likeliest to occur with these, which are left out.
 
-        A score is the log of that chance, plus a constant.
+        A score is the log of that chance, plus a constant. The options are `most_similar`'s.
         """
-        return list(self._predicted(keys, topn))
+        return list(self._predicted(keys, topn, Narrowing(among, limit, min_count, exact)))
 
-    def _predicted(self, keys: Any, topn: int) -> Iterator[tuple[str, float]]:
-        return predicting.predicted(self._open, keys, checked("topn", topn))
+    def _predicted(self, keys: Any, topn: int, narrowing: Narrowing) -> Iterator[tuple[str, float]]:
+        return predicting.predicted(self._searcher, keys, checked("topn", topn), narrowing)
 
     @listing(Files, defaults=False)
     def evaluate(
@@ -289,7 +299,7 @@ class Model(Words):
 
     def rollback(self) -> dict[str, Any]:
         """Return to the generation before the last update, and show it. Returns its `info`."""
-        upkeep.rollback(self._store)
+        indexing.rollback(self._store)
         if self._shown:
             self.reload()
         return self.info()
@@ -302,6 +312,30 @@ class Model(Words):
         if self._shown and cleaning.MERGED in dropped:
             self._show_own_work()
         return {"dropped": dropped, "freed_bytes": max(0, before - upkeep.size_of(self._store))}
+
+    def build_index(
+        self,
+        *,
+        recall: float | None = None,
+        memory: str | int | None = None,
+        max_time: str | float | None = None,
+        progress: bool = False,
+    ) -> dict[str, Any]:
+        """Build the index that searches use from then on. Called again, it resumes.
+
+        It aims at a `recall` of the exact top 10, by default 0.97. Returns the `recall` that it
+        measured, and under `indexes` the figures of each table: words, documents and `predict`'s.
+        """
+        memory = self._memory if memory is None else memory
+        options = {"memory": memory, "max_time": max_time, "progress": progress}
+        starting.index(self._store, options, recall)
+        self._show_own_work()
+        return status.indexes(self._store)
+
+    def drop_index(self) -> None:
+        """Make searches exact again, and spare updates the index's upkeep."""
+        indexing.drop(self._store)
+        self._show_own_work()
 
     def _show_own_work(self) -> None:
         """What this object showed until now may have been all that kept merged files."""

@@ -289,6 +289,7 @@ _ARGUMENTS = {
     "prefetch": whole(0, 1000),
     "--limit": whole(1),
     "--top": whole(1),
+    "--recall": number(0.5, 1),
 }
 # The settings that every release knows. A later one is stored only where it is used, and then
 # the generation lists it among its features. This list never grows.

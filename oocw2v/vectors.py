@@ -9,6 +9,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from oocw2v import neighbours
 from oocw2v.base.arrays import Floats
 from oocw2v.base.budget import Budget
 from oocw2v.base.values import choice
@@ -17,6 +18,7 @@ from oocw2v.formats import exporting, guarding
 from oocw2v.options import checked
 from oocw2v.query import keylists, lookup, similar
 from oocw2v.query.lookup import Key
+from oocw2v.query.narrowing import Among, Narrowing
 from oocw2v.query.search import Searcher
 from oocw2v.query.similar import Term
 from oocw2v.store.snapshot import Snapshot
@@ -117,14 +119,26 @@ class Vectors:
         positive: Term | Sequence[Term] = (),
         negative: Term | Sequence[Term] = (),
         topn: int = 10,
+        *,
+        among: Among | None = None,
+        limit: int | None = None,
+        min_count: int | None = None,
+        exact: bool = False,
     ) -> list[tuple[str, float]]:
-        """(key, cosine) nearest the sum of the unit vectors, leaving out the keys asked about."""
-        return list(self._nearest(positive, negative, topn))
+        """(key, cosine) nearest the sum of the unit vectors, leaving out the keys asked about.
 
-    def _nearest(self, positive: Any, negative: Any, topn: int) -> Iterator[tuple[str, float]]:
+        Answers come only from `among` (a list of keys, or the `Path` of one), from the first
+        `limit` rows, and from keys seen `min_count` times. `exact` does without the index.
+        """
+        narrowing = Narrowing(among, limit, min_count, exact)
+        return list(self._nearest(positive, negative, topn, narrowing))
+
+    def _nearest(
+        self, positive: Any, negative: Any, topn: int, narrowing: Narrowing
+    ) -> Iterator[tuple[str, float]]:
         """The same one at a time, for a command that must print more than it may hold."""
         query = self._query(positive, negative)
-        return similar.nearest(self._searcher, query, checked("topn", topn))
+        return similar.nearest(self._searcher, query, checked("topn", topn), narrowing)
 
     def _query(self, positive: Any, negative: Any, *, skip: bool = False) -> similar.Query:
         return similar.query(self._searcher.holder, positive, negative, skip=skip)
@@ -135,8 +149,12 @@ class Vectors:
         topn: int = 10,
         *,
         unknown: Literal["error", "skip"] = "error",
+        among: Among | None = None,
+        limit: int | None = None,
+        min_count: int | None = None,
+        exact: bool = False,
     ) -> list[list[tuple[str, float]]]:
-        """`most_similar` for each of the queries, in one scan of the table.
+        """`most_similar` for each of the queries, in at most one scan of the table.
 
         With `unknown="skip"`, unknown keys are passed over, and a query that is left with nothing
         to search for gets an empty list.
@@ -144,7 +162,34 @@ class Vectors:
         _require_list(queries, "most_similar_batch")
         skip = choice("error", "skip").parse(unknown, "unknown") == "skip"
         asked = [self._query(terms, (), skip=skip) for terms in queries]
-        return similar.nearest_to_each(self._searcher, asked, checked("topn", topn))
+        narrowing = Narrowing(among, limit, min_count, exact)
+        return similar.nearest_to_each(self._searcher, asked, checked("topn", topn), narrowing)
+
+    def neighbours(
+        self,
+        out: PathLike,
+        top: int = 10,
+        *,
+        predict: bool = False,
+        among: Among | None = None,
+        limit: int | None = None,
+        min_count: int | None = None,
+        exact: bool = False,
+        recall: float | None = None,
+        format: str | None = None,
+        max_time: str | float | None = None,
+        progress: bool = False,
+    ) -> dict[str, Any]:
+        """Write each key's `top` nearest keys, or those of `predict`. Called again, it resumes.
+
+        `format` is tsv or parquet, and by default the extension. `limit` and `min_count` narrow
+        the keys and their neighbours; `among` only the neighbours. A large model's lists aim at a
+        `recall` of 0.97 unless `exact`. Returns the `keys`, the `lines` and the `recall` measured.
+        """
+        narrowing = Narrowing(among, limit, min_count, exact)
+        request = neighbours.Request(Path(out).expanduser(), top, predict, recall, format)
+        options = {"memory": self._memory, "max_time": max_time, "progress": progress}
+        return neighbours.write(self._searcher, request, narrowing, options)
 
     def export(
         self,

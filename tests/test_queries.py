@@ -113,7 +113,7 @@ def test_ties_go_to_the_earlier_row_across_threads(tmp_path, both):
     (tmp_path / "v.txt").write_text("".join(f"k{n} 0.5 0.0 0.0 0.0\n" for n in range(700)))
     with small():
         alike = oocw2v.load_vectors(tmp_path / "m", tmp_path / "v.txt")
-    with mock.patch("oocw2v.query.search.UNTHREADED_FLOATS", 100):
+    with mock.patch("oocw2v.search.scanning.ROWS_AT_ONCE", 100):
         assert [key for key, _ in alike.most_similar(np.ones(4), topn=200)] == list(alike)[:200]
         alone, batch = model.most_similar("w3"), model.most_similar_batch(["w3", "w4"])[0]
     assert dict(alone) == pytest.approx(dict(batch), abs=1e-5)
@@ -156,7 +156,12 @@ def test_a_long_ranking_comes_in_pages(tmp_path, both):
         tied = oocw2v.load_vectors(tmp_path / "m", tmp_path / "v.txt")
     for model in (both[0], tied):
         whole = model.most_similar(model.key(7), topn=10**9)
-        with mock.patch("oocw2v.query.search.BYTES_PER_RESULT", model._searcher.spare_bytes // 37):
+        with (
+            mock.patch(
+                "oocw2v.search.scanning.BYTES_PER_RESULT", model._searcher.spare_bytes // 37
+            ),
+            mock.patch("oocw2v.query.search.MOST_IN_MEMORY", 0),
+        ):
             assert model.most_similar(model.key(7), topn=10**9) == whole
             assert model.most_similar(model.key(7), topn=100) == whole[:100]
 

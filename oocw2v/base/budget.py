@@ -8,6 +8,7 @@ from oocw2v.errors import SettingsError
 
 LEAST_TO_TRAIN = 320 * MIB
 LEAST_FOR_PARQUET = 384 * MIB  # pyarrow stays loaded
+LEAST_TO_INDEX = 192 * MIB
 LEAST_TO_READ = 128 * MIB
 RUNTIME = 250 * MIB  # Python, numpy and numba, after compiling everything from a cold cache
 DEFAULT_SHARE = 0.5  # of the memory available

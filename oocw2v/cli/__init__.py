@@ -12,7 +12,7 @@ import typer
 
 from oocw2v import __version__, errors
 from oocw2v.base import terminal
-from oocw2v.cli import documents, querying, recommending, running, upkeep
+from oocw2v.cli import documents, querying, recommending, running, searching, upkeep
 from oocw2v.errors import Error, OptionError
 
 app = typer.Typer(
@@ -25,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for commands in (running, querying, documents, recommending, upkeep):
+for commands in (running, querying, searching, documents, recommending, upkeep):
     app.add_typer(commands.app)
 
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from oocw2v.cli import wording
+from oocw2v.cli.documents import DocumentsFlag, chosen
 from oocw2v.cli.options import Json, Limit, Memory, ModelPath, taking
 from oocw2v.formats.exporting import FORMATS
 from oocw2v.model import Model
@@ -22,43 +23,23 @@ app = typer.Typer()
 
 @app.command()
 def vocab(
-    model: ModelPath, limit: Limit = None, memory: Memory = None, as_json: Json = False
+    model: ModelPath,
+    limit: Limit = None,
+    documents: DocumentsFlag = False,
+    memory: Memory = None,
+    as_json: Json = False,
 ) -> None:
     """Print key<TAB>count lines in row order.
 
     Example: oocw2v vocab news.model --limit 20
     """
     with Model(model, memory=memory) as opened:
-        batches = lookup.counted_keys(opened._open, limit)
+        batches = lookup.counted_keys(chosen(opened, documents)._open, limit)
         if as_json:
             _print_json('{"counts": {', (json.dumps(counts)[1:-1] for counts in batches), "}}")
             return
         for counts in batches:
             _write(f"{wording.cell(key)}\t{count}\n" for key, count in counts.items())
-
-
-@app.command()
-def similar(
-    model: ModelPath,
-    keys: Annotated[list[str], typer.Argument(metavar="KEY...", help="Keys to add up.")],
-    minus: Annotated[
-        list[str] | None, typer.Option(metavar="KEY", help="A key to subtract; may be repeated.")
-    ] = None,
-    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many neighbours.")] = 10,
-    memory: Memory = None,
-    as_json: Json = False,
-) -> None:
-    """Print the nearest keys as key<TAB>cosine lines, best first.
-
-    Example: oocw2v similar news.model king woman --minus man
-    """
-    with Model(model, memory=memory) as opened:
-        found = opened._nearest(keys, minus, top)
-        if as_json:
-            items = (json.dumps({"key": key, "cosine": cosine}) for key, cosine in found)
-            _print_json('{"similar": [', items, "]}")
-        else:
-            _write(f"{wording.cell(key)}\t{cosine:.6f}\n" for key, cosine in found)
 
 
 @app.command()
@@ -86,6 +67,7 @@ def export(
         str | None,
         typer.Option(metavar="input|output", help="output has the keys' vectors as contexts."),
     ] = None,
+    documents: DocumentsFlag = False,
     memory: Memory = None,
     as_json: Json = False,
 ) -> None:
@@ -94,7 +76,7 @@ def export(
     Example: oocw2v export news.model vectors.bin
     """
     with Model(model, memory=memory) as opened:
-        missing = opened.export(
+        missing = chosen(opened, documents).export(
             out, format, limit=limit, keys=keys, dtype=dtype, escape=escape, unit=unit, table=table
         )
     if missing:

@@ -7,36 +7,14 @@ from typing import Annotated, Any
 import typer
 
 from oocw2v.base import progress, system
-from oocw2v.cli import querying, running, wording
-from oocw2v.cli.options import CorpusPaths, Json, Memory, ModelPath, taking
+from oocw2v.cli import running, wording
+from oocw2v.cli.options import CorpusPaths, Json, taking
 from oocw2v.errors import Stopped
-from oocw2v.model import Model
 from oocw2v.options import Hardware, Learning, Sampling
 from oocw2v.store.journal import Control
 from oocw2v.tuning import USUAL_TIME, search
 
 app = typer.Typer()
-
-
-@app.command()
-def predict(
-    model: ModelPath,
-    keys: Annotated[list[str], typer.Argument(metavar="KEY...", help="Keys that have occurred.")],
-    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many keys.")] = 10,
-    memory: Memory = None,
-    as_json: Json = False,
-) -> None:
-    """Print the keys likeliest to occur with these, as key<TAB>score lines, best first.
-
-    Example: oocw2v predict shop.model 85123A 71053
-    """
-    with Model(model, memory=memory) as opened:
-        found = opened._predicted(keys, top)
-        if as_json:
-            items = (json.dumps({"key": key, "score": score}) for key, score in found)
-            querying._print_json('{"predicted": [', items, "]}")
-        else:
-            querying._write(f"{wording.cell(key)}\t{score:.6f}\n" for key, score in found)
 
 
 @app.command()

@@ -78,6 +78,7 @@ def information(model: Path, facts: dict[str, Any]) -> str:
         ("dim", str(facts["dim"])),
         ("tokens read", f"{facts['tokens']:,}"),
         ("size", f"{show_size(facts['bytes'])}; generations kept: {facts['generations']}"),
+        *_index_rows(facts.get("indexes", {})),
         ("settings", " ".join(settings)),
     ]
     for number, run in enumerate(facts["history"]):
@@ -90,6 +91,27 @@ def information(model: Path, facts: dict[str, Any]) -> str:
         label = "" if number else "history"
         rows.append((label, f"{run['date']} {run['kind']} {run['data']}: {outcome}"))
     return "\n".join([cell(model), *_aligned(rows)])
+
+
+def _index_rows(figures: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = []
+    for table, each in figures.items():
+        label = {"output": "predict index", "documents": "document index"}.get(table, "index")
+        found = "recall {recall:.1%} of the top 10, reading {share_read:.2%} of it".format_map(each)
+        rows.append((label, f"{found}; {show_size(each['bytes'])}"))
+    return rows
+
+
+def indexes(model: Path, figures: dict[str, Any]) -> str:
+    if not figures:
+        return f"{cell(model)} has no index"
+    return "\n".join([cell(model), *_aligned(_index_rows(figures))])
+
+
+def neighbours(facts: dict[str, Any]) -> str:
+    how = "exact" if facts["exact"] else f"{facts['recall']:.1%} of the exact ones, in a sample"
+    found = f"{counted(facts['lines'], 'neighbour')} of {counted(facts['keys'], 'key')}"
+    return f"{cell(facts['path'])}: {found}; {how}"
 
 
 def difference(facts: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ own log weight back gives the log of the chance itself, but for a constant:
     score(a, b) = input[a] . output[b] + ns_exponent * log(count[b])
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,10 @@ import numpy as np
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.errors import InputError, SettingsError
 from oocw2v.query import lookup
+from oocw2v.query.narrowing import Narrowing
+from oocw2v.query.search import Searcher
 from oocw2v.query.similar import Query
+from oocw2v.search import spaces
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.tables import Table
 
@@ -24,7 +27,7 @@ SCORES_AT_ONCE = 1 << 20
 def output_table(model: Snapshot) -> Table:
     """The rows that a query is multiplied by. Raises if the model cannot predict."""
     tables, settings = model.generation["tables"], model.settings
-    if "output" in tables and "keys" not in tables["output"] and settings.negative:
+    if spaces.can_predict(tables, settings):
         return model.table("output")
     if settings.method == "glove":
         why = "GloVe has none"
@@ -39,8 +42,7 @@ def output_table(model: Snapshot) -> Table:
 
 
 def _weighted(model: Snapshot, counts: Array) -> Floats:
-    weights: Floats = model.settings.ns_exponent * np.log(np.maximum(counts, 1))
-    return weights.astype(np.float32)
+    return spaces.noise_weights(counts, model.settings.ns_exponent)
 
 
 def biases(model: Snapshot, start: int, end: int) -> Floats:
@@ -75,22 +77,13 @@ def scores(model: Snapshot, queries: Floats, rows: int) -> Iterator[tuple[int, F
         yield start, found
 
 
-def _best(model: Snapshot, asked: Query, count: int) -> tuple[Array, Floats]:
-    """Ties go to the earlier row."""
-    rows, best = np.zeros(0, np.int64), np.zeros(0, np.float32)
-    for first, (line,) in scores(model, asked.vector[None], len(model.vectors)):
-        bar = best[-1] if len(best) == count else -np.inf
-        found = np.setdiff1d(first + np.flatnonzero(line > bar), asked.rows)
-        rows, best = np.append(rows, found), np.append(best, line[found - first])
-        order = np.argsort(-best, kind="stable")[:count]
-        rows, best = rows[order], best[order]
-    return rows, best
-
-
-def predicted(model: Snapshot, keys: Sequence[Any], count: int) -> Iterator[tuple[str, float]]:
+def predicted(
+    searcher: Searcher, keys: Any, count: int, narrowing: Narrowing
+) -> Iterator[tuple[str, float]]:
     """(key, score), best first, leaving out the keys asked about."""
-    output_table(model)
-    asked = query(model, keys)
-    if count:
-        for row, score in zip(*_best(model, asked, count), strict=True):
-            yield model.vocabulary.key(int(row)), float(score)
+    output_table(searcher.model)
+    asked, scope = query(searcher.model, keys), searcher.scope(narrowing)
+    found = searcher.predicting.ranked(
+        asked.vector, count, asked.rows, scope, exact=narrowing.exact
+    )
+    return ((searcher.holder.key(row), score) for row, score in found)

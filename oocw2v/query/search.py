@@ -1,97 +1,136 @@
-"""Exact nearest neighbours by cosine, in one scan for any number of queries."""
+"""Chooses how each search is done: in memory, by the index, or by a scan."""
 
 import functools
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from oocw2v.base import system
-from oocw2v.base.arrays import Array, Floats, inverse_norms, spans, unit
-from oocw2v.query.holding import Holder
-from oocw2v.store.patches import PatchedTable
+from oocw2v.base.arrays import Array, Floats
+from oocw2v.errors import StoreError
+from oocw2v.query.holding import Holder, Whole
+from oocw2v.query.narrowing import Narrower, Narrowing
+from oocw2v.search import index, spaces
+from oocw2v.search.lists import ROUNDING
+from oocw2v.search.scanning import Scanner
+from oocw2v.search.scope import Scope
+from oocw2v.store.records import files_in, indexes_of
 from oocw2v.store.snapshot import Snapshot
-from oocw2v.store.tables import SHARD_BYTES
 
-SCORES_AT_ONCE = 1 << 20
-ROWS_AT_ONCE = 1 << 18
-BYTES_PER_RESULT = 128  # with the copies that merging makes
-MOST_IN_PORTIONS = 10_000  # neighbours; each portion of a threaded search keeps its own
-UNTHREADED_FLOATS = 1 << 16  # BLAS leaves a product this small to the thread that calls it
+MOST_IN_MEMORY = 4096  # contenders, whose vectors are copied
+FOLD = 32
+
+Ranking = Iterable[tuple[int, float]]  # (row, score), best first
 
 
-def _dots(queries: Floats, rows: Floats) -> Floats:
-    if len(queries) > 1:
-        return queries @ rows.T
-    step = max(1, UNTHREADED_FLOATS // rows.shape[1])
-    even, rest = np.split(rows, [len(rows) - len(rows) % step])
-    return np.append(even.reshape(-1, step, rows.shape[1]) @ queries[0], rest @ queries[0])[None]
+class Finder:
+    """Searches one table. Threads may share it."""
+
+    def __init__(self, model: Snapshot, name: str, spare_bytes: int, holder: Holder | None) -> None:
+        self._store, self._holder = model.store, holder
+        self._record = indexes_of(model.generation).get(name)
+        self.space = spaces.space_in(model, name)
+        self._scanner = Scanner(self.space, spare_bytes)
+
+    @functools.cached_property
+    def _index(self) -> index.Index:
+        assert self._record
+        return index.Index(self._store, self._record, self.space)
+
+    def _index_pays(self, scope: Scope, queries: int, count: int) -> bool:
+        record = self._record
+        return record is not None and index.pays(record, len(self.space), scope, queries, count)
+
+    def ranked(
+        self, vector: Floats, count: int, excluded: Sequence[int], scope: Scope, *, exact: bool
+    ) -> Ranking:
+        query, count = self.space.as_queries(vector[None])[0], min(count, len(scope))
+        if not count:
+            return ()
+        if not exact and self._index_pays(scope, 1, count):
+            return self._by_index(query, count, excluded, scope)
+        whole = self._holder and self._holder.whole
+        if whole and scope.is_first_rows and count + len(excluded) <= MOST_IN_MEMORY:
+            rows = _contenders(whole, query, count + len(excluded), len(scope))
+            if len(rows) <= MOST_IN_MEMORY:
+                return _best_of(whole, rows, query, count, excluded)
+        return self._scanner.ranked(query, count, excluded, scope)
+
+    def each(
+        self,
+        vectors: Floats,
+        count: int,
+        excluded: Sequence[Sequence[int]],
+        scope: Scope,
+        *,
+        exact: bool,
+    ) -> list[Ranking]:
+        """For many queries. One of zeros is near nothing."""
+        count = min(count, len(scope))
+        if not count or not len(vectors):
+            return [() for _ in vectors]
+        queries = self.space.as_queries(vectors)
+        if not exact and self._index_pays(scope, len(queries), count):
+            return [
+                self._by_index(query, count, rows, scope) if query.any() else ()
+                for query, rows in zip(queries, excluded, strict=True)
+            ]
+        best = self._scanner.best(queries, count, excluded, scope)
+        return [best.found(number) if query.any() else () for number, query in enumerate(queries)]
+
+    def _by_index(
+        self, query: Floats, count: int, excluded: Sequence[int], scope: Scope
+    ) -> Ranking:
+        try:
+            found = self._index.search(query, count, excluded, scope)
+        except StoreError as error:
+            assert self._record
+            if not any(each["file"] in str(error) for each in files_in(self._record)):
+                raise
+            raise StoreError(
+                f"{error.args[0].partition('. `')[0]}. No vector is harmed: "
+                f"`oocw2v index {self._store.path}` makes the index anew, and --exact does without"
+            ) from None
+        return zip(found.rows.tolist(), found.scores.tolist(), strict=True)
 
 
-def _pairs(excluded: Sequence[Sequence[int]]) -> Array:
-    pairs = [(query, row) for query, rows in enumerate(excluded) for row in rows]
-    return np.array(pairs, np.int64).reshape(-1, 2)
+def _contenders(whole: Whole, query: Floats, count: int, end: int) -> Array:
+    """Rising rows below `end`, among which are the `count` best."""
+    cosines = whole.vectors[:end] @ query
+    cosines *= whole.inverse_norms[:end]
+    # The best of each group is quick to find, and the `count` best of those set a bar.
+    fold = FOLD if end >= 4 * FOLD * count else 1
+    bests = cosines[: end - end % fold].reshape(fold, -1).max(axis=0)
+    place = max(0, len(bests) - count)
+    bests.partition(place)
+    return np.flatnonzero(cosines >= bests[place] - ROUNDING)
 
 
-def _strike_earlier_pages(scores: Floats, first_row: int, last_score: float, last_row: int) -> None:
-    scores[scores > last_score] = -np.inf
-    up_to_last = scores[: max(0, last_row + 1 - first_row)]
-    up_to_last[up_to_last == last_score] = -np.inf
-
-
-class _Best:
-    """The best rows so far for each query. Ties go to the earlier row."""
-
-    def __init__(self, queries: int, count: int) -> None:
-        self.scores = np.full((queries, count), -np.inf, np.float32)
-        self.rows = np.full((queries, count), -1, np.int64)
-
-    def offer(self, first_query: int, first_row: int, scores: Floats) -> None:
-        count = self.scores.shape[1]
-        bars = self.scores[first_query : first_query + len(scores), -1]
-        for query in np.flatnonzero(scores.max(axis=1) > bars):
-            own, at = scores[query], first_query + query
-            found = np.flatnonzero(own > bars[query])
-            if len(found) > 2 * count:
-                found = found[own[found] >= np.partition(own[found], -count)[-count]]
-            merged = np.concatenate([self.scores[at], own[found]])
-            order = np.argsort(-merged, kind="stable")[:count]
-            self.rows[at] = np.concatenate([self.rows[at], first_row + found])[order]
-            self.scores[at] = merged[order]
-
-    def found(self, query: int) -> Iterator[tuple[int, float]]:
-        for start, end in spans(self.rows.shape[1], 4096):
-            rows = self.rows[query, start:end]
-            cosines = self.scores[query, start:end].clip(-1, 1)
-            yield from zip(rows[rows >= 0].tolist(), cosines[rows >= 0].tolist(), strict=True)
-
-    def joined(self, later: "_Best") -> "_Best":
-        scores, rows = np.hstack([self.scores, later.scores]), np.hstack([self.rows, later.rows])
-        order = np.argsort(-scores, axis=1, kind="stable")[:, : self.scores.shape[1]]
-        self.scores = np.take_along_axis(scores, order, axis=1)
-        self.rows = np.take_along_axis(rows, order, axis=1)
-        return self
-
-
-class _Asked(NamedTuple):
-    queries: Floats  # of length 1
-    wanted: int
-    banned: Array  # pairs of a query and a row that is no answer to it
-    after: tuple[float, int] | None = None  # the score and the row that an earlier page ended on
+def _best_of(
+    whole: Whole, rows: Array, query: Floats, count: int, excluded: Sequence[int]
+) -> Ranking:
+    cosines = spaces.products(query[None], whole.vectors[rows])[0] * whole.inverse_norms[rows]
+    order = np.argsort(-cosines, kind="stable")
+    ranking = zip(rows[order].tolist(), cosines[order].tolist(), strict=True)
+    return [found for found in ranking if found[0] not in excluded][:count]
 
 
 class Searcher:
-    """Searches one generation. Threads may share it."""
+    """All the searches of one generation. Threads may share it."""
 
     def __init__(self, model: Snapshot, spare_bytes: int) -> None:
-        """`spare_bytes` may go to each of: norms kept, patched shards kept, threads, results."""
-        self.model, self._table, self.spare_bytes = model, model.vectors, spare_bytes
+        """`spare_bytes` is the share of the budget that each kind of cache may take."""
+        self.model, self.spare_bytes = model, spare_bytes
         self.holder = Holder(model, 2 * spare_bytes)
-        self._remembered_rows = spare_bytes // 4
-        self._inverse_norms: dict[int, Floats] = {}
-        self._patched: dict[int, Floats] = {}
-        self._threads = min(system.usable_cpus(), 1 + spare_bytes // SHARD_BYTES)
+        self.similar = Finder(model, model.served, spare_bytes, self.holder)
+        self._narrower = Narrower(self.holder)
+
+    @functools.cached_property
+    def predicting(self) -> Finder:
+        """The model must be one that can predict."""
+        return Finder(self.model, spaces.OUTPUT, self.spare_bytes // 2, None)
+
+    def scope(self, narrowing: Narrowing) -> Scope:
+        return self._narrower.scope(narrowing)
 
     def nearest(
         self,
@@ -100,75 +139,6 @@ class Searcher:
         excluded: Sequence[Sequence[int]],
         limit: int | None = None,
     ) -> list[list[tuple[int, float]]]:
-        """For each query, (row, cosine), best first, among the first `limit` rows.
-
-        A query of zeros is near nothing.
-        """
-        count = min(count, len(self._table))
-        if not count or not len(queries):
-            return [[] for _ in queries]
-        best = self._best(_Asked(unit(queries), count, _pairs(excluded)), limit)
-        best.rows[~queries.any(axis=1)] = -1
-        return [list(best.found(query)) for query in range(len(queries))]
-
-    def ranked(
-        self, query: Floats, count: int, excluded: Sequence[int]
-    ) -> Iterator[tuple[int, float]]:
-        """As `nearest` for one query, with a further scan for each page that fills the memory."""
-        left = min(count, len(self._table))
-        page = max(1, self.spare_bytes // BYTES_PER_RESULT)
-        asked = _Asked(unit(query[None]), 0, _pairs([excluded]))
-        while left:
-            best = self._best(asked._replace(wanted=min(left, page)), None)
-            yield from best.found(0)
-            left -= min(left, page)
-            asked = asked._replace(after=(best.scores[0, -1], best.rows[0, -1]))
-
-    def _best(self, asked: _Asked, limit: int | None) -> _Best:
-        rows, step = min(len(self._table), limit or 2**63), self._table.shard_rows
-        if len(asked.queries) > 1 or rows <= step or asked.wanted > MOST_IN_PORTIONS:
-            return self._search(asked, (0, rows))
-        # For one query the time goes to mapping and reading shards, which BLAS's threads wait for.
-        with ThreadPoolExecutor(self._threads, "oocw2v-search") as pool:
-            portions = spans(rows, step * (1 + rows // (8 * self._threads * step)))
-            found = pool.map(functools.partial(self._search, asked), portions)
-            return functools.reduce(_Best.joined, found)
-
-    def _search(self, asked: _Asked, span: tuple[int, int]) -> _Best:
-        """`span` is of rows, from the first of a shard."""
-        queries, (first_row, end_row) = asked.queries, span
-        best = _Best(len(queries), asked.wanted)
-        together, step = min(len(queries), 256), self._table.shard_rows
-        banned_queries, banned_rows = asked.banned.T
-        for first in range(first_row, end_row, step):
-            shard = self._shard(first // step)[: end_row - first]
-            scale = self._scale(first, shard)
-            for start, end in spans(len(shard), min(SCORES_AT_ONCE // together, ROWS_AT_ONCE)):
-                here = (first + start <= banned_rows) & (banned_rows < first + end)
-                for low, high in spans(len(queries), together):
-                    scores = _dots(queries[low:high], shard[start:end])
-                    scores *= scale[start:end]
-                    ours = here & (low <= banned_queries) & (banned_queries < high)
-                    scores[banned_queries[ours] - low, banned_rows[ours] - first - start] = -np.inf
-                    if asked.after:
-                        _strike_earlier_pages(scores[0], first + start, *asked.after)
-                    best.offer(low, first + start, scores)
-        return best
-
-    def _shard(self, number: int) -> Floats:
-        """Laying patches over a shard takes longer than searching it, so some are kept."""
-        shard = self._patched.get(number)
-        if shard is None:
-            shard = self._table.mapped(number)
-            fits = (number + 1) * SHARD_BYTES <= self.spare_bytes
-            if fits and isinstance(self._table, PatchedTable):
-                self._patched[number] = shard
-        return shard
-
-    def _scale(self, first: int, shard: Floats) -> Floats:
-        scale = self._inverse_norms.get(first)
-        if scale is None or len(scale) < len(shard):
-            scale = inverse_norms(shard)
-            if first + len(shard) <= self._remembered_rows:
-                self._inverse_norms[first] = scale
-        return scale
+        """For each query, the exact (row, cosine), best first, among the first `limit` rows."""
+        scope = self.scope(Narrowing(limit=limit or None))
+        return list(map(list, self.similar.each(queries, count, excluded, scope, exact=True)))

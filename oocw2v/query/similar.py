@@ -9,7 +9,8 @@ from oocw2v.base.arrays import Array, Floats, unit
 from oocw2v.errors import InputError
 from oocw2v.query.holding import Holder
 from oocw2v.query.lookup import Key
-from oocw2v.query.search import Searcher
+from oocw2v.query.narrowing import Narrowing
+from oocw2v.query.search import Ranking, Searcher
 
 Term = Key | Array  # a key, or a vector
 ROUNDING = 1e-6  # a sum this much shorter than its terms is only float32's error
@@ -70,17 +71,25 @@ def _why_zero(terms: list[Term], *, cancelled: bool) -> str:
     return f"the vector of {listed} is zero, which is near nothing; ask about another"
 
 
-def nearest(searcher: Searcher, asked: Query, count: int) -> Iterator[tuple[str, float]]:
+def nearest(
+    searcher: Searcher, asked: Query, count: int, narrowing: Narrowing
+) -> Iterator[tuple[str, float]]:
     """(key, cosine), best first."""
-    for row, cosine in searcher.ranked(asked.vector, count, asked.rows):
-        yield searcher.holder.key(row), cosine
+    scope = searcher.scope(narrowing)
+    found = searcher.similar.ranked(asked.vector, count, asked.rows, scope, exact=narrowing.exact)
+    return _named(searcher.holder, found)
 
 
 def nearest_to_each(
-    searcher: Searcher, queries: list[Query], count: int
+    searcher: Searcher, queries: list[Query], count: int, narrowing: Narrowing
 ) -> list[list[tuple[str, float]]]:
-    """The same for many queries, in one scan."""
-    vectors = np.array([asked.vector for asked in queries])
-    found = searcher.nearest(vectors, count, [asked.rows for asked in queries])
-    key = searcher.holder.key
-    return [[(key(row), cosine) for row, cosine in best] for best in found]
+    """The same for many queries, which one scan can serve."""
+    vectors, rows = np.array([each.vector for each in queries]), [each.rows for each in queries]
+    scope = searcher.scope(narrowing)
+    found = searcher.similar.each(vectors, count, rows, scope, exact=narrowing.exact)
+    return [list(_named(searcher.holder, ranking)) for ranking in found]
+
+
+def _named(holder: Holder, ranking: Ranking) -> Iterator[tuple[str, float]]:
+    for row, cosine in ranking:
+        yield holder.key(row), max(-1.0, min(1.0, cosine))

@@ -7,6 +7,7 @@ from typing import Any
 from oocw2v.errors import NotFoundError, SettingsError, StoreError
 from oocw2v.options import Resources
 from oocw2v.search import building, spaces
+from oocw2v.search.trials import USUAL_RECALL
 from oocw2v.store import upkeep
 from oocw2v.store.commit import restate
 from oocw2v.store.directory import Store
@@ -19,13 +20,16 @@ INDEX = "index"  # the kind of its run
 
 
 def build(
-    store: Store, resources: Resources, control: Control, target: float, only: str | None
+    store: Store, resources: Resources, control: Control, target: float | None, only: str | None
 ) -> None:
     """Index each table that can be searched, or `only` one. What is as wanted already stays."""
     with store.writer():
         upkeep.add_side_files(store, control)
         with Snapshot(store) as model:
             names = [only] if only else _searchable(model)
+            if target is None:
+                present = indexes_of(model.generation).values()
+                target = next((record["target"] for record in present), USUAL_RECALL)
             _build(model, resources, control, {"target": target, "tables": names})
         store.sweep()  # now that nothing holds an index that was replaced
 
@@ -43,7 +47,9 @@ def _searchable(model: Snapshot) -> list[str]:
     return [*names, spaces.OUTPUT] if spaces.can_predict(tables, model.settings) else names
 
 
-def _build(model: Snapshot, resources: Resources, control: Control, request: dict[str, Any]) -> None:
+def _build(
+    model: Snapshot, resources: Resources, control: Control, request: dict[str, Any]
+) -> None:
     store, target, indexes = model.store, request["target"], indexes_of(model.generation)
     state = _unfinished(store)
     control.progress.update("checking", None)

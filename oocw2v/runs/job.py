@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oocw2v import methods
-from oocw2v.base.budget import LEAST_FOR_PARQUET, LEAST_TO_TRAIN, Budget
+from oocw2v.base.budget import LEAST_FOR_PARQUET, LEAST_TO_INDEX, LEAST_TO_TRAIN, Budget
 from oocw2v.corpus import ledger
 from oocw2v.corpus.reading import Read
 from oocw2v.errors import (
@@ -22,7 +22,7 @@ from oocw2v.errors import (
     StoreError,
 )
 from oocw2v.options import Resources, Settings
-from oocw2v.runs import cleaning
+from oocw2v.runs import cleaning, indexing
 from oocw2v.runs.extracting import EXTRACT, Chooser, Extractor
 from oocw2v.runs.machine import Machine, Trainer
 from oocw2v.runs.stages import Run
@@ -107,6 +107,10 @@ class Job:
                     f"{self.store.path} is an unfinished `oocw2v embed`; to carry on, run the "
                     "first command again"
                 )
+            if state.kind == indexing.INDEX:
+                self.budget.require(LEAST_TO_INDEX, "to build an index")
+                indexing.resume(self.store, self.resources, self.control, state)
+                return False
             self._refuse_unusable(state)
             if state.kind == EXTRACT:
                 self.budget.require(LEAST_TO_TRAIN, "to extract")
@@ -186,7 +190,8 @@ class Job:
         state = None
         with contextlib.suppress(StoreError) if overwrite else contextlib.nullcontext():
             state = self.store.checkpoint()
-        replaceable = overwrite or bool(state and (state.failed or state.kind == cleaning.MERGE))
+        upkeep = cleaning.MERGE, indexing.INDEX
+        replaceable = overwrite or bool(state and (state.failed or state.kind in upkeep))
         if state and self._carries_on(
             state, kind, settings, corpus, again=again, replaceable=replaceable
         ):

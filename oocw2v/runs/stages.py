@@ -22,6 +22,7 @@ from oocw2v.paging.position import Done, Position
 from oocw2v.paging.schedule import Touch
 from oocw2v.paging.shards import Shards
 from oocw2v.runs.machine import Trainer
+from oocw2v.search import building
 from oocw2v.sources.corpus import Corpus
 from oocw2v.store import layers, merging
 from oocw2v.store.commit import commit
@@ -233,12 +234,15 @@ class Run:
                 f"only {run['examples']:,} examples were trained, so the vectors mean little. "
                 "For a small corpus or vocabulary, pass --sample 0 and more --epochs"
             )
+        tables = outcome.tables | patched
+        indexes = building.followed(journal, earlier, tables, text.vocabulary) if earlier else {}
         journal.work.close()
         commit(
             store,
             earlier,
             run,
-            tables=outcome.tables | patched,
+            tables=tables,
+            indexes=indexes,
             merged=merged,
             vectors=method.served,
             vocabulary=text.vocabulary,

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from oocw2v.base import progress
-from oocw2v.base.budget import Budget
+from oocw2v.base.budget import LEAST_TO_INDEX, Budget
 from oocw2v.errors import Stopped
-from oocw2v.options import Resources, RunOptions, refuse_unknown
-from oocw2v.runs import cleaning
+from oocw2v.options import Resources, RunOptions, checked, refuse_unknown
+from oocw2v.runs import cleaning, indexing
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
 
@@ -47,6 +47,20 @@ def controlled(resources: Resources, command: Control | None = None) -> Iterator
     control = command or Control(progress.for_user(resources.progress))
     with contextlib.closing(control.progress), _interrupt_deferred(control):
         yield control
+
+
+def index(
+    store: Store,
+    options: Mapping[str, Any],
+    recall: float | None,
+    only: str | None = None,
+    command: Control | None = None,
+) -> None:
+    resources = Resources.chosen(options)
+    target = None if recall is None else checked("recall", recall)
+    Budget(resources.memory).require(LEAST_TO_INDEX, "to build an index")
+    with controlled(resources, command) as control:
+        indexing.build(store, resources, control, target, only)
 
 
 def clean(store: Store, options: Mapping[str, Any], *, unfinished: bool) -> list[str]:

@@ -129,6 +129,16 @@ def followed(
     return indexes
 
 
+def followed_at_once(
+    earlier: Snapshot, changed: Mapping[str, TableRecord]
+) -> dict[str, IndexRecord]:
+    """The same for a change that adds no key, and keeps no checkpoint."""
+    if not indexes_of(earlier.generation):
+        return {}
+    with aside(earlier.store) as journal:
+        return followed(journal, earlier, changed, earlier.generation["vocabulary"])
+
+
 def carried_back(journal: Journal, later: Snapshot, model: Snapshot) -> dict[str, IndexRecord]:
     """The indexes of `later`, made right for the generation before it."""
     indexes, tables = {}, later.generation["tables"]

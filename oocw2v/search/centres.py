@@ -56,10 +56,7 @@ def learn(journal: Journal, space: Space, scope: Scope, count: int) -> Floats:
     for start, end in journal.spans("sample", size, space.table.batch, "sampling"):
         sample.append(space.points(scope.at(np.arange(start, end) * len(scope) // size)))
     for number in journal.steps("centres", ROUNDS, "clustering"):
-        if number:
-            before = rounds.read(len(rounds) - count)
-        else:
-            before = _drawn(sample, count, number)
+        before = rounds.read(len(rounds) - count) if number else _drawn(sample, count, number)
         rounds.append(_improved(journal, before, sample, number + 1))
     return rounds.read(len(rounds) - count)
 

@@ -14,7 +14,9 @@ from oocw2v.store.sorting import LEAST_READ, Order, Sorter
 RUN_BYTES = 4 << 20  # of points, as float32
 FAN_IN = 256
 
-LIST = np.dtype([("size", "<i8"), ("radius", "<f4")])  # the root mean square distance from its centre
+LIST = np.dtype(
+    [("size", "<i8"), ("radius", "<f4")]
+)  # the root mean square distance from its centre
 
 
 class Entries:

@@ -8,8 +8,8 @@ import numpy as np
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.search.centres import Centres
 from oocw2v.search.lists import prospects
-from oocw2v.search.shortlist import Shortlist
 from oocw2v.search.scope import Scope
+from oocw2v.search.shortlist import Shortlist
 from oocw2v.search.spaces import Space
 from oocw2v.search.trials import TOP
 from oocw2v.store import files

@@ -37,6 +37,9 @@ class Scope:
         """The rows at some rising places."""
         return places.astype(np.int32) if self._members is None else take(self, places)
 
+    def place_of(self, row: int) -> int:
+        return row if self._members is None else int(self._members.ranks(np.array([row]))[0])
+
     def has(self, rows: Array) -> Array:
         if self._members is None:
             return rows < self._length

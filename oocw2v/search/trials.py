@@ -62,7 +62,9 @@ def _scanned(
     saved_scores = journal.work.array("trial-scores", ("<f4", best.scores.shape))
     saved_rows = journal.work.array("trial-rows", ("<i4", best.rows.shape))
     if len(saved_rows):
-        best.scores, best.rows = (each.read(len(each) - 1)[0] for each in (saved_scores, saved_rows))
+        best.scores, best.rows = (
+            each.read(len(each) - 1)[0] for each in (saved_scores, saved_rows)
+        )
     for span in journal.spans("trials", len(scope), 4 * space.table.shard_rows, "measuring"):
         best.joined(scanner.best(queries, top, rows[:, None].tolist(), scope, span))
         saved_scores.append(best.scores[None])

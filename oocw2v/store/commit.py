@@ -9,7 +9,16 @@ from oocw2v.errors import NotFoundError, StoreError
 from oocw2v.options import Settings
 from oocw2v.store import files, metadata
 from oocw2v.store.directory import Store
-from oocw2v.store.records import Generation, Segments, TableRecord, files_in, without_curve
+from oocw2v.store.records import (
+    Generation,
+    Indexes,
+    IndexRecord,
+    Segments,
+    TableRecord,
+    files_in,
+    vital_files,
+    without_curve,
+)
 from oocw2v.store.snapshot import Snapshot, insist_on_whole
 
 
@@ -23,6 +32,7 @@ def commit(
     vocabulary: Segments,
     arrays: Mapping[str, Segments] = {},
     merged: Mapping[str, TableRecord] = {},
+    indexes: Mapping[str, IndexRecord] = {},
     origin: Generation | None = None,
     name: str | None = None,
 ) -> None:
@@ -31,6 +41,7 @@ def commit(
     It follows `earlier`, whose other tables and arrays it keeps; without one it starts a history.
     `run` is for the history, and has at least the kind, settings, data, tokens and words.
     `merged` has tables of `earlier` in fewer layers, for both generations to share.
+    `indexes` are right for the new tables. None is kept unless it is among these.
     `origin` is another model's generation, whose history this goes on from. No generation is then
     kept before it, as one might hold the keys that it leaves out.
     `name` is that of the checkpoint which this completes.
@@ -51,6 +62,8 @@ def commit(
         arrays={**before.get("arrays", {}), **arrays},
         history=_trimmed([*before.get("history", []), entry]),
     )
+    if indexes:
+        generation["indexes"] = Indexes(runs=len(generation["history"]), tables=dict(indexes))
     if earlier and len(kept) > 1:
         _spare_the_last_good(earlier, kept[-2])
     new = {}
@@ -73,7 +86,7 @@ def _spare_the_last_good(present: Snapshot, older: str) -> None:
         shared = {record["file"] for record in files_in(store.generation(older))}
     except (StoreError, NotFoundError):
         return  # there is nothing to spare
-    for record in files_in(present.generation):
+    for record in vital_files(present.generation):
         if record["file"] not in shared and files.damage(store, record, thorough=True):
             insist_on_whole(store, present.name)
 
@@ -118,7 +131,7 @@ def _features(generation: Generation) -> list[str]:
 def _faults(store: Store, earlier: Snapshot | None, generation: Generation) -> Iterator[str | None]:
     """Values were checked as they were saved, and every kept file keeps its old checksum."""
     yield metadata.fault_in(generation)
-    for record in files_in(generation):
+    for record in vital_files(generation):
         yield files.damage(store, record)
     if not earlier:
         return

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from oocw2v.base.disk import Readable, batches, chained
 from oocw2v.store import files
 from oocw2v.store.directory import Store
-from oocw2v.store.records import FileRecord, Generation, Segments, TableRecord, files_in
+from oocw2v.store.records import FileRecord, Generation, Segments, TableRecord, vital_files
 
 RATIO = 4  # a layer is merged with those above it, unless it is so many times their size
 # Rewriting this much takes about as long as starting up, and as training on a token.
@@ -15,7 +15,7 @@ FREE_BYTES, BYTES_PER_TOKEN = 8 << 20, 100
 
 def rewrite_is_cheap(generation: Generation, tokens: int) -> bool:
     """Whether a change that trained on so many tokens may as well leave no layers."""
-    size = sum(record["bytes"] for record in files_in(generation))
+    size = sum(record["bytes"] for record in vital_files(generation))
     return size <= FREE_BYTES + BYTES_PER_TOKEN * tokens
 
 

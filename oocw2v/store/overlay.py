@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,16 @@ from oocw2v.options import Resources
 from oocw2v.store import layers, merging
 from oocw2v.store.commit import commit
 from oocw2v.store.journal import Control, Unsaved
-from oocw2v.store.records import Checkpoint, PatchRecord
+from oocw2v.store.records import Checkpoint, IndexRecord, PatchRecord, TableRecord
 from oocw2v.store.snapshot import Snapshot
 
 
 def _nameless(folder: Path, dtype: np.dtype[Any]) -> DiskArray:
     with writing(folder), tempfile.NamedTemporaryFile(dir=folder, prefix="overlay-") as file:
         return DiskArray(Path(file.name), dtype, write=True)
+
+
+Follow = Callable[[Snapshot, dict[str, TableRecord]], dict[str, IndexRecord]]
 
 
 class Overlay:
@@ -82,8 +86,11 @@ class Overlay:
             self._file.write(row, values[at : at + 1])
         np.bitwise_or.at(self._on_disk, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
 
-    def publish(self, mark: str) -> None:
-        """Make a generation of the changed vectors, with `mark` in its history, and carry on."""
+    def publish(self, mark: str, follow: Follow | None = None) -> None:
+        """Make a generation of the changed vectors, with `mark` in its history, and carry on.
+
+        `follow` makes the model's indexes right for the changed tables. Without it they go.
+        """
         store = self.base.store
         if not len(self._changed):
             return
@@ -94,13 +101,13 @@ class Overlay:
                     "unfinished run, so nothing was committed; work on a copy of the model"
                 )
             try:
-                self._commit(present, mark)
+                self._commit(present, mark, follow)
             finally:
                 store.drop_checkpoint()
             self.base = Snapshot(store)
         self._changed = RowSet(len(self.base.vectors))
 
-    def _commit(self, present: Snapshot, mark: str) -> None:
+    def _commit(self, present: Snapshot, mark: str, follow: Follow | None) -> None:
         store, generation, table = present.store, present.generation, present.vectors
         name, changed = generation["vectors"], self._changed
         journal = Unsaved(store, Checkpoint("", "commit", {}), Resources.chosen({}), Control())
@@ -127,5 +134,12 @@ class Overlay:
         run |= {"settings": generation["history"][-1]["settings"], "mark": mark}
         vocabulary = generation["vocabulary"]
         commit(
-            store, present, run, tables=tables, vectors=name, vocabulary=vocabulary, merged=merged
+            store,
+            present,
+            run,
+            tables=tables,
+            vectors=name,
+            vocabulary=vocabulary,
+            merged=merged,
+            indexes=follow(present, tables) if follow else {},
         )

@@ -48,6 +48,26 @@ class PatchRecord(TypedDict):
     values: TableRecord  # a plain table, with a row for each of those
 
 
+class IndexLayer(TypedDict):
+    rows: Count
+    entries: FileRecord  # in order of list, then of row
+    lists: FileRecord  # each one's size and radius
+
+
+class IndexRecord(TypedDict):
+    centres: FileRecord
+    layers: list[IndexLayer]  # oldest first
+    depth: float
+    target: float  # the recall that the depth was set for
+    recall: float  # these two were measured on the first layer
+    share_read: float
+
+
+class Indexes(TypedDict):
+    runs: Count  # in the history. A PyTorch commit by the first release copies a stale entry
+    tables: dict[str, IndexRecord]
+
+
 class RunRecord(TypedDict):
     """What every entry of the history has."""
 
@@ -69,6 +89,7 @@ class Generation(TypedDict):
     vectors: str  # the table that look-ups are served from
     arrays: dict[str, Segments]  # what later updates need; nothing that a query does
     history: list[dict[str, Any]]
+    indexes: NotRequired[Indexes]  # which any reader may do without
     features: NotRequired[list[str]]  # what a reader must know beyond format 1
     # Once merging has renamed it: its first name, and its runs. A PyTorch commit by the first
     # release copies this entry, which the runs then give away.
@@ -103,6 +124,18 @@ def identity_of(generation: Generation, name: str) -> str:
     """What tells a generation's vectors from others. Merging does not change it."""
     first_name, runs = generation.get("first_name", (name, 0))
     return first_name if runs == len(generation["history"]) else name
+
+
+def indexes_of(generation: Generation) -> dict[str, IndexRecord]:
+    """By table."""
+    indexes = generation.get("indexes")
+    is_current = indexes and indexes["runs"] == len(generation["history"])
+    return dict(indexes["tables"]) if indexes and is_current else {}
+
+
+def vital_files(generation: Generation) -> Iterator[FileRecord]:
+    """All but those of the indexes, which can be made again."""
+    return files_in({**generation, "indexes": None})
 
 
 def without_curve(run: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from oocw2v.store import files
 from oocw2v.store.directory import Store
 from oocw2v.store.metadata import DamagedError
 from oocw2v.store.patches import open_table
-from oocw2v.store.records import EMBED, Generation, files_in, identity_of
+from oocw2v.store.records import EMBED, Generation, identity_of, vital_files
 from oocw2v.store.tables import Table
 from oocw2v.store.vocabulary import Vocabulary
 
@@ -22,7 +22,7 @@ def problems(store: Store, name: str, *, thorough: bool = False) -> list[str]:
 
 
 def _damage_in(store: Store, generation: Generation, thorough: bool) -> list[str]:
-    found = (files.damage(store, record, thorough=thorough) for record in files_in(generation))
+    found = (files.damage(store, record, thorough=thorough) for record in vital_files(generation))
     return list(filter(None, found))
 
 

@@ -8,7 +8,7 @@ from oocw2v.store import files
 from oocw2v.store.commit import restate
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
-from oocw2v.store.records import Checkpoint, files_in
+from oocw2v.store.records import Checkpoint, files_in, indexes_of
 from oocw2v.store.snapshot import Snapshot, advice, insist_on_whole, problems
 
 
@@ -39,7 +39,18 @@ def _verify_generation(store: Store, name: str, *, present: bool) -> None:
         which = str(store.path) if present else "the generation before the present one"
         cure = advice(store, name) if present else "`oocw2v clean` drops it"
         raise StoreError(f"{which} is damaged: {found[0]}{more}. {cure}")
-    for record in files_in(store.generation(name)):
+    generation = store.generation(name)
+    for record in files_in(indexes_of(generation)):
+        damage = files.damage(store, record, thorough=True)
+        if damage:
+            cure = (
+                f"`oocw2v index {store.path}` makes it anew"
+                if present
+                else "`oocw2v clean` drops it"
+            )
+            which = "the index" if present else "the index of the generation before the present one"
+            raise StoreError(f"{which} is damaged: {damage}. No vector is harmed; {cure}")
+    for record in files_in(generation):
         side = files.damaged_side(store, record)
         if side:
             raise StoreError(
@@ -97,7 +108,9 @@ def clean(store: Store, *, unfinished: bool) -> list[str]:
             store.drop_checkpoint()
         if names and not unfinished:
             for record in files_in(insist_on_whole(store, names[-1])):
-                if files.damaged_side(store, record):
+                if files.damaged_side(store, record) and not files.damage(
+                    store, record, thorough=True
+                ):
                     files.mend_side(store, record)
             store.keep_only(names[-1:])
             if len(names) > 1:
@@ -107,17 +120,17 @@ def clean(store: Store, *, unfinished: bool) -> list[str]:
 
 
 def rollback(store: Store) -> None:
-    with store.writer():
-        names = store.generations()
-        if len(names) < 2:
-            raise NotFoundError(f"{store.path} keeps no generation before its present one")
-        if found := problems(store, names[-2], thorough=True):
-            raise StoreError(f"the generation before is damaged, so nothing changed: {found[0]}")
-        state = store.checkpoint()
-        if state:
-            raise StoreError(
-                f"{store.path} has an unfinished {state.kind}; finish it with `oocw2v resume`, "
-                "or drop it with `oocw2v clean --unfinished`"
-            )
-        store.drop_checkpoint()
-        store.keep_only(names[:-1])
+    """The caller is the writer."""
+    names = store.generations()
+    if len(names) < 2:
+        raise NotFoundError(f"{store.path} keeps no generation before its present one")
+    if found := problems(store, names[-2], thorough=True):
+        raise StoreError(f"the generation before is damaged, so nothing changed: {found[0]}")
+    state = store.checkpoint()
+    if state:
+        raise StoreError(
+            f"{store.path} has an unfinished {state.kind}; finish it with `oocw2v resume`, "
+            "or drop it with `oocw2v clean --unfinished`"
+        )
+    store.drop_checkpoint()
+    store.keep_only(names[:-1])

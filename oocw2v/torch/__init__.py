@@ -18,6 +18,7 @@ from oocw2v.base.units import MIB
 from oocw2v.errors import SettingsError
 from oocw2v.model import Model
 from oocw2v.options import checked
+from oocw2v.search.building import followed_at_once
 from oocw2v.store.compact import refuse_training
 from oocw2v.store.overlay import Overlay
 
@@ -187,7 +188,7 @@ class Embedding(torch.nn.Module):
         with _one_thread:
             self._apply_gradients()
             if self._overlay and self._mark:
-                self._overlay.publish(self._mark)
+                self._overlay.publish(self._mark, followed_at_once)
                 self._base, self._mark = self._overlay.base, None
                 self._base.store.tidy()  # of files that a merge replaced, and only this held
 
