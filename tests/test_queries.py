@@ -156,10 +156,9 @@ def test_a_long_ranking_comes_in_pages(tmp_path, both):
         tied = oocw2v.load_vectors(tmp_path / "m", tmp_path / "v.txt")
     for model in (both[0], tied):
         whole = model.most_similar(model.key(7), topn=10**9)
+        size = model._searcher.spare_bytes // 37
         with (
-            mock.patch(
-                "oocw2v.search.scanning.BYTES_PER_RESULT", model._searcher.spare_bytes // 37
-            ),
+            mock.patch("oocw2v.search.scanning.BYTES_PER_RESULT", size),
             mock.patch("oocw2v.query.search.MOST_IN_MEMORY", 0),
         ):
             assert model.most_similar(model.key(7), topn=10**9) == whole

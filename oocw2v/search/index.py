@@ -49,11 +49,16 @@ class Index:
         self._space, self._has_layers = space, len(record["layers"]) > 1
         self._centres = Centres(read_whole(store, record["centres"]))
         self._entries = [files.open_array(store, layer["entries"]) for layer in record["layers"]]
+        self._dtype = self._entries[0].dtype
         # These have a line for each layer and a column for each centre.
         lists = np.stack([read_whole(store, layer["lists"]) for layer in record["layers"]])
+        usual = max(STEP_BYTES // self._dtype.itemsize, record["share_read"] * len(space))
+        for line in lists[1:]:
+            # New keys often lie far from every centre. So a small layer is one list, always read.
+            if line["size"].sum() <= usual:
+                line[0], line[1:] = (line["size"].sum(), np.inf), (0, 0)
         self._sizes, self._ends = lists["size"].copy(), lists["size"].cumsum(axis=1)
         self._reaches = record["depth"] * lists["radius"]
-        self._dtype = self._entries[0].dtype
 
     def search(self, query: Floats, count: int, excluded: Sequence[int], scope: Scope) -> Found:
         (scores,), (spreads,) = prospects(self._space, self._centres, query[None])
