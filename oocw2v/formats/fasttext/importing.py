@@ -57,7 +57,9 @@ class FastTextImport:
         """Gives the counts by row."""
         work, words = self._journal.work, self._file.words()
         entries, counts = work.array("entries", _ENTRY), work.array("counts", "<i8")
-        keys, facts, size = [], [], 0
+        keys: list[bytes] = []
+        facts: list[tuple[int, int]] = []
+        size = 0
 
         def flush() -> None:
             self._keys.add(keys)
