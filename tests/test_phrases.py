@@ -52,6 +52,7 @@ def tiny(slots=0):
         small(slots),
         mock.patch.multiple("oocw2v.corpus.phrases.counting", ENTRIES_AT_ONCE=60, FAN_IN=3),
         mock.patch.multiple("oocw2v.store.phrases", RESIDENT=4, WINDOW=9, CLOSE=4),
+        mock.patch("oocw2v.corpus.phrases.passes.BYTES_PER_PHRASE", 2**60),
         mock.patch("oocw2v.corpus.phrases.scoring.PAIRS_AT_ONCE", 50),
         mock.patch("oocw2v.corpus.chunks.CHUNK_BYTES", 300),
         mock.patch("oocw2v.store.sorting.LEAST_READ", 1),

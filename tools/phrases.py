@@ -110,7 +110,8 @@ def main() -> None:
         show("The difference", Cost(*added, phrased.peak_mib))
         show("gensim, counting", counting)
         show("gensim, counting and joining", joining)
-        notes = measure([sys.executable, "-c", COMPARE, model, expected]).output
+        notes = f"{joining.seconds / added[0]:.1f} times as fast\n"
+        notes += measure([sys.executable, "-c", COMPARE, model, expected]).output
         if args.copies > 1:
             marks = [f"#{number}" for number in range(args.copies)]
             write_copies(args.corpus, text, marks)

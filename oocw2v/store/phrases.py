@@ -21,7 +21,7 @@ from oocw2v.store.snapshot import Snapshot
 JOINER = "_"
 LONGEST = 4096  # bytes, as for a token
 PHRASE = np.dtype(("<u8", (2,)))  # its hash, which they are sorted by, and its first half's
-RESIDENT = 1 << 18  # phrases of a pass that are kept in RAM
+RESIDENT = 1 << 18  # phrases of a pass that are kept in RAM at any budget
 # Of the hash: a part's first state, its factor at each byte, and the factor between two parts.
 START, MIX, STEP = 0x243F6A8885A308D3, 0x9E3779B97F4A7C15, 0xD1342543DE82EF93
 WINDOW, CLOSE = 1 << 16, 2048  # items: the most in one read; those cheaper to read than to skip
@@ -96,9 +96,10 @@ def in_order(items: Array) -> Array:
 class PhraseSet:
     """The phrases of one pass."""
 
-    def __init__(self, segments: Sequence[Readable]) -> None:
+    def __init__(self, segments: Sequence[Readable], room: int = 0) -> None:
+        """The caller may have `room` in RAM for so many more phrases."""
         self._segments = [each for each in segments if len(each)]
-        self.is_resident = len(self) <= RESIDENT
+        self.is_resident = len(self) <= RESIDENT + room
 
     def __len__(self) -> int:
         return sum(map(len, self._segments))

@@ -79,7 +79,7 @@ def _list(ids: Array, hashes: Array, words: int, bits: int, out: Array) -> int:
 def _add_up(listed: Array, ends: Array, hashes: Array, counts: Array, bits: int, out: Array) -> int:
     size, mask = 0, (1 << bits) - 1
     for at in range(len(listed)):
-        first, second = np.int64(listed[at]) >> bits & mask, np.int64(listed[at]) & mask
+        first, second = int(np.int64(listed[at]) >> bits & mask), int(np.int64(listed[at]) & mask)
         if second == len(hashes):
             hashed, tally = hashes[first, VALUE], hashes[first, CHECK] & ~TIMES
             tally |= np.uint64(counts[first])

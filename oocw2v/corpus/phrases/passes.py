@@ -32,7 +32,8 @@ from oocw2v.store.snapshot import Snapshot
 Result = TypeVar("Result")
 
 BYTES_PER_POSITION, BYTES_PER_KEY = 48, 80  # that a thread needs for a chunk
-RESERVE = 32 << 20  # for merging, and for the phrases
+BYTES_PER_PHRASE = 96  # while they are put in order in RAM, and indexed
+RESERVE = 32 << 20  # for merging, and for the phrases that any budget holds
 
 
 def find_and_join(
@@ -47,7 +48,7 @@ def find_and_join(
         scoped = Scoped(journal, f"phrase-{number}-")
         joined = Chunks(ScopedWork(journal.work, f"chunk-{number}-"), [[new, total]], again=True)
         joined.documents = chunks.documents  # each sentence still ends in the same chunk
-        each = _Pass(scoped, number, chunks, arrays, _threads(journal, chunks, budget), whole)
+        each = _Pass(scoped, number, chunks, arrays, _Room.of(journal, chunks, budget), whole)
         result = scoped.stage("pass", Phrased, functools.partial(each.run, settings, joined))
         for spent in (chunks.keys, chunks.counts, chunks.ids):
             journal.work.discard(spent.path.name)
@@ -59,13 +60,21 @@ def find_and_join(
     return chunks
 
 
-def _threads(journal: Journal, chunks: Chunks, budget: Budget) -> int:
-    records = chunks.records()
-    needs = BYTES_PER_POSITION * np.diff(records["ids"]) + BYTES_PER_KEY * np.diff(
-        records["counts"]
-    )
-    room = (budget.free() - RESERVE) // int(needs.max(initial=1)) - 1  # one is being stored
-    return int(max(1, min(journal.resources.threads, room)))
+class _Room(NamedTuple):
+    """What the budget allows. It changes only the speed."""
+
+    threads: int
+    phrases: int  # in RAM; otherwise each chunk scans them on disk
+
+    @classmethod
+    def of(cls, journal: Journal, chunks: Chunks, budget: Budget) -> "_Room":
+        records, free = chunks.records(), budget.free() - RESERVE
+        positions, keys = np.diff(records["ids"]), np.diff(records["counts"])
+        chunk = int((BYTES_PER_POSITION * positions + BYTES_PER_KEY * keys).max(initial=1))
+        threads = max(1, min(journal.resources.threads, free // chunk - 1))  # one is being stored
+        spare = max(0, free - (threads + 1) * chunk)
+        # A small update does better to look up its own pairs than to read all the phrases.
+        return cls(threads, min(spare // BYTES_PER_PHRASE, int(positions.sum())))
 
 
 @dataclass
@@ -84,7 +93,7 @@ class _Pass:
     number: int
     chunks: Chunks
     earlier: dict[str, Segments]  # the model's arrays
-    threads: int
+    room: _Room
     whole: bool
 
     def run(self, settings: Settings, out: Chunks) -> Phrased:
@@ -93,7 +102,7 @@ class _Pass:
         totals = journal.stage("counted", Totals, lambda: self._count(scorer))
         known = self._opened(name)
         new = scorer.new_phrases(totals, PhraseSet(known))
-        self._join(PhraseSet([*known, new]), out)
+        self._join(PhraseSet([*known, new], self.room.phrases), out)
         outcome = Phrased(len(new), self._save(new, scorer.counts, totals))
         journal.work.discard("")
         return outcome
@@ -153,9 +162,9 @@ class _Pass:
         """The work on each chunk from `first` on, which threads do a little ahead."""
         pending: deque[tuple[_Task, Future[Result]]] = deque()
         tasks = self._tasks(records, first)
-        with ThreadPoolExecutor(self.threads, "oocw2v-phrases") as pool:
+        with ThreadPoolExecutor(self.room.threads, "oocw2v-phrases") as pool:
             while True:
-                for task in itertools.islice(tasks, self.threads + 1 - len(pending)):
+                for task in itertools.islice(tasks, self.room.threads + 1 - len(pending)):
                     pending.append((task, pool.submit(work, *task)))
                 if not pending:
                     return

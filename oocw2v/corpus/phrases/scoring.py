@@ -79,7 +79,8 @@ class Scorer:
         self._frequent = journal.work.array("frequent", ENTRY)
 
     def add(self, entries: Array, totals: Totals) -> None:
-        counts, which = np.empty(len(entries), COUNT), np.empty(len(entries), np.int64)
+        counts: Array = np.empty(len(entries), COUNT)
+        which = np.empty(len(entries), np.int64)
         counts = counts[: _by_spelling(entries, counts, which)]
         self.counts.append(counts)
         times = np.zeros(len(counts), np.uint64)
