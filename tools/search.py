@@ -96,7 +96,9 @@ def cold(args: argparse.Namespace) -> None:
         for key in list(exact)[:31]:
             evict(args.model)
             seconds += timed(nearest(model), [key])[1]
-        print(f"{name}, cold: the first {1e3 * seconds[0]:.0f} ms, then {milliseconds(seconds[1:])}")
+        print(
+            f"{name}, cold: the first {1e3 * seconds[0]:.0f} ms, then {milliseconds(seconds[1:])}"
+        )
 
 
 def curve(args: argparse.Namespace) -> None:
@@ -203,7 +205,9 @@ def main() -> None:
             if step in (build, neighbours):  # which measure a command
                 step(args)
                 continue
-            run = measure([sys.executable, __file__, args.model, step.__name__, "--child", *options])
+            run = measure(
+                [sys.executable, __file__, args.model, step.__name__, "--child", *options]
+            )
             print(f"{run.output}  peak {run.peak_mib:.0f} MiB", flush=True)
 
 

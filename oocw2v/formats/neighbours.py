@@ -68,7 +68,8 @@ def lines_of(
         given = found["row"] >= 0
         keys = asking.read(start, end).repeat(given.sum(axis=1))
         rows, places = np.unique(np.append(keys, found["row"][given]), return_inverse=True)
-        yield Lines(_keys_of(vocabulary, rows), *np.split(places, 2), found["score"][given])
+        own, others = np.split(places, 2)
+        yield Lines(_keys_of(vocabulary, rows), own, others, found["score"][given])
 
 
 def _keys_of(vocabulary: Vocabulary, rows: Array) -> list[bytes]:

@@ -26,7 +26,7 @@ class Finder:
     """Searches one table. Threads may share it."""
 
     def __init__(self, model: Snapshot, name: str, spare_bytes: int, holder: Holder | None) -> None:
-        self._store, self._holder = model.store, holder
+        self._store, self._holder, self._spare_bytes = model.store, holder, spare_bytes
         self._record = indexes_of(model.generation).get(name)
         self.space = spaces.space_in(model, name)
         self._scanner = Scanner(self.space, spare_bytes)
@@ -35,6 +35,13 @@ class Finder:
     def _index(self) -> index.Index:
         assert self._record
         return index.Index(self._store, self._record, self.space)
+
+    @functools.cached_property
+    def _columns(self) -> Floats:
+        """The vectors in memory, a column each. BLAS goes through a copy like that much faster."""
+        assert self._holder and self._holder.whole
+        columns = self._holder.whole.vectors.T
+        return columns.copy() if columns.nbytes <= self._spare_bytes else columns
 
     def _index_pays(self, scope: Scope, queries: int, count: int) -> bool:
         record = self._record
@@ -50,7 +57,9 @@ class Finder:
             return self._by_index(query, count, excluded, scope)
         whole = self._holder and self._holder.whole
         if whole and scope.is_first_rows and count + len(excluded) <= MOST_IN_MEMORY:
-            rows = _contenders(whole, query, count + len(excluded), len(scope))
+            cosines = query @ self._columns[:, : len(scope)]
+            cosines *= whole.inverse_norms[: len(scope)]
+            rows = _contenders(cosines, count + len(excluded))
             if len(rows) <= MOST_IN_MEMORY:
                 return _best_of(whole, rows, query, count, excluded)
         return self._scanner.ranked(query, count, excluded, scope)
@@ -93,10 +102,9 @@ class Finder:
         return zip(found.rows.tolist(), found.scores.tolist(), strict=True)
 
 
-def _contenders(whole: Whole, query: Floats, count: int, end: int) -> Array:
-    """Rising rows below `end`, among which are the `count` best."""
-    cosines = whole.vectors[:end] @ query
-    cosines *= whole.inverse_norms[:end]
+def _contenders(cosines: Floats, count: int) -> Array:
+    """Rising rows, among which are the `count` best."""
+    end = len(cosines)
     # The best of each group is quick to find, and the `count` best of those set a bar.
     fold = FOLD if end >= 4 * FOLD * count else 1
     bests = cosines[: end - end % fold].reshape(fold, -1).max(axis=0)

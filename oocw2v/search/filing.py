@@ -14,9 +14,8 @@ from oocw2v.store.sorting import LEAST_READ, Order, Sorter
 RUN_BYTES = 4 << 20  # of points, as float32
 FAN_IN = 256
 
-LIST = np.dtype(
-    [("size", "<i8"), ("radius", "<f4")]
-)  # the root mean square distance from its centre
+# A radius is the root mean square distance from the centre.
+LIST = np.dtype([("size", "<i8"), ("radius", "<f4")])
 
 
 class Entries:
@@ -67,7 +66,8 @@ def _sort(journal: Journal, space: Space, rows: Readable, form: Entries, out: Di
 
     def keys(items: Array) -> Array:
         entries = items.view(form.dtype)
-        return entries["list"].astype(np.int64) << 32 | entries["row"]
+        packed: Array = entries["list"].astype(np.int64) << 32 | entries["row"]
+        return packed
 
     def ordered(items: Array) -> Array:
         return items.take(np.argsort(keys(items), kind="stable"))
