@@ -177,6 +177,7 @@ class Vectors:
         exact: bool = False,
         recall: float | None = None,
         format: str | None = None,
+        memory: str | int | None = None,
         max_time: str | float | None = None,
         progress: bool = False,
     ) -> dict[str, Any]:
@@ -188,7 +189,8 @@ class Vectors:
         """
         narrowing = Narrowing(among, limit, min_count, exact)
         request = neighbours.Request(Path(out).expanduser(), top, predict, recall, format)
-        options = {"memory": self._memory, "max_time": max_time, "progress": progress}
+        memory = self._memory if memory is None else memory
+        options = {"memory": memory, "max_time": max_time, "progress": progress}
         return neighbours.write(self._searcher, request, narrowing, options)
 
     def export(
