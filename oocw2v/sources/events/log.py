@@ -94,7 +94,7 @@ class Batch:
             keys["seconds"] = times.seconds.view(np.uint64) ^ np.uint64(1 << 63)
             keys["nanos"], kept = times.nanos, kept[times.is_valid]
             for row in np.flatnonzero(~times.is_valid):
-                shown = written[0].cell(row).decode(errors="replace")[:40]
+                shown = written[0].cell(int(row)).decode(errors="replace")[:40]
                 example = "2024-01-31 09:30:00 or 1706693400"
                 bad.add(cells.numbers[row], f"{shown!r} is not a time such as {example}")
             if self._settings.session_gap is not None and clock.habits.unit == 1:
