@@ -14,7 +14,7 @@ import pytest
 import torch
 
 import oocw2v
-from helpers import cli, vectors_of
+from helpers import QUICK, cli, topical_sentences, vectors_of
 from oocw2v.torch import Embedding
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse invariant")
@@ -330,3 +330,17 @@ def test_distributed_ranks_share_a_frozen_table_and_are_refused_a_trained_one(pa
     finally:
         for rank in ranks:
             rank.kill()
+
+
+def test_documents_are_a_table_too(tmp_path):
+    texts = topical_sentences(20)
+    model = oocw2v.train(tmp_path / "m", texts, **QUICK, method="doc2vec")
+    words, documents = vectors_of(model), vectors_of(model.documents)
+    table = Embedding(model.documents, lr=1)
+    assert table.num_embeddings == len(texts)
+    for _ in range(2):
+        table(torch.tensor([3])).sum().backward()
+        table.commit()
+        documents[3] -= 1
+    assert np.array_equal(vectors_of(model.reload().documents), documents)
+    assert np.array_equal(vectors_of(model), words) and model.documents.key(3) == "3"

@@ -5,9 +5,11 @@ Examples: python tools/fasttext_files.py agree articles.txt /tmp
 """
 
 import argparse
+import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 from measure import OOCW2V, measure
@@ -76,6 +78,19 @@ def generate(path: str, words: str, buckets: str, dim: str) -> None:
                 file.write((values - 0.5).data)
 
 
+def look_up(model: str, memory: str) -> None:
+    import oocw2v
+
+    ours = oocw2v.open(model, memory=memory)
+    known = [ours.key(row) for row in range(0, len(ours), len(ours) // 1000 + 1)]
+    medians = []
+    for words in (known, [f"{word}-x" for word in known]):
+        ours[words]  # the first read of a row also checks it
+        seconds = [timeit.timeit(lambda word=word: ours[word], number=1) for word in words]
+        medians.append(statistics.median(seconds) * 1e6)
+    print("a known word takes {:.0f} µs, and an unseen one {:.0f}".format(*medians))
+
+
 def check(model: str, path: str) -> None:
     import fasttext
 
@@ -89,9 +104,9 @@ def check(model: str, path: str) -> None:
 
 def large(args: argparse.Namespace, folder: Path) -> None:
     def timed(label: str, *command: object) -> None:
-        run = measure(list(command))
-        last_line = run.output.strip().rpartition("\n")[2]
-        print(f"{label}: {run.seconds:.1f} s, peak {run.peak_mib:.0f} MiB; {last_line}", flush=True)
+        run = measure(list(command), env={"NUMBA_CACHE_DIR": str(folder / label)})  # a cold one
+        cost = f"{run.seconds:.1f} s, processor {run.cpu_seconds:.1f} s, {run.peak_mib:.0f} MiB"
+        print(f"{label}: {cost};", *run.output.splitlines()[-1:], flush=True)
 
     file, model, memory = folder / "large.bin", folder / "model", f"--memory={args.memory}"
     part = [sys.executable, __file__, "--part"]
@@ -100,6 +115,7 @@ def large(args: argparse.Namespace, folder: Path) -> None:
     print(f"the file has {file.stat().st_size / 1e9:.1f} GB", flush=True)
     timed("import", *OOCW2V, "import", model, file, memory)
     timed("similar, of an unseen word", *OOCW2V, "similar", model, UNSEEN[0], memory)
+    timed("look-ups", *part, "look_up", model, args.memory)
     timed("fastText, on the file", *part, "check", model, file)
     file.unlink()
     timed("export", *OOCW2V, "export", model, file, "--format=fasttext", memory)

@@ -25,6 +25,7 @@ class Measured(NamedTuple):
     peak_mib: float  # of the process and its children together
     written: int  # bytes given to write calls; 0 where the system does not tell
     output: str
+    cpu_seconds: float
 
 
 def evict(folder: Path) -> None:
@@ -96,7 +97,8 @@ def measure(
             sys.exit(f"{command} ended with {child.returncode}:\n{messages.read()[-2000:]}")
         # The system's figure is exact, but for the largest process alone.
         largest = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return Measured(seconds, max(largest, *samples), written, out.read())
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Measured(seconds, max(largest, *samples), written, out.read(), cpu_seconds)
 
 
 if __name__ == "__main__":

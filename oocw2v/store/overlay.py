@@ -91,10 +91,10 @@ class Overlay:
 
         `follow` makes the model's indexes right for the changed tables. Without it they go.
         """
-        store = self.base.store
+        store, served = self.base.store, self.base.served
         if not len(self._changed):
             return
-        with store.writer(), Snapshot(store) as present:
+        with store.writer(), Snapshot(store, served=served) as present:
             if present.identity != self.base.identity or store.checkpoint():
                 raise StoreError(
                     f"{store.path} has been changed since this table was opened, or has an "
@@ -104,12 +104,12 @@ class Overlay:
                 self._commit(present, mark, follow)
             finally:
                 store.drop_checkpoint()
-            self.base = Snapshot(store)
+            self.base = Snapshot(store, served=served)
         self._changed = RowSet(len(self.base.vectors))
 
     def _commit(self, present: Snapshot, mark: str, follow: Follow | None) -> None:
         store, generation, table = present.store, present.generation, present.vectors
-        name, changed = generation["vectors"], self._changed
+        name, changed = present.served, self._changed
         journal = Unsaved(store, Checkpoint("", "commit", {}), Resources.chosen({}), Control())
 
         def values(start: int, end: int) -> Floats:
@@ -138,7 +138,7 @@ class Overlay:
             present,
             run,
             tables=tables,
-            vectors=name,
+            vectors=generation["vectors"],
             vocabulary=vocabulary,
             merged=merged,
             indexes=follow(present, tables) if follow else {},

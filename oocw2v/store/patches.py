@@ -20,7 +20,7 @@ class SortedRows:
 
     def __init__(self, array: DiskArray) -> None:
         self.array = array
-        self._page = functools.lru_cache(4)(lambda n: array.read(n * PAGE, (n + 1) * PAGE))
+        self._page = functools.lru_cache(8)(lambda n: array.read(n * PAGE, (n + 1) * PAGE))
 
     @functools.cached_property
     def _fences(self) -> Ids:

@@ -116,7 +116,7 @@ class Table:
 
     def gather(self, rows: Array) -> Floats:
         """Rows by number. Through a lasting memory map, each would add up to 2 MB of RAM."""
-        if len(rows) <= 2 * FEW_ROWS:
+        if len(rows) <= 2 * FEW_ROWS + len(self.record["shards"]):  # few of them share a shard
             data = bytearray().join(map(self._stored_row, rows.tolist()))
             return self._codec.decoded(np.frombuffer(data, self._codec.dtype))
         out = np.empty(len(rows), self._codec.dtype)

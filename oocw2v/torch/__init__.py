@@ -21,6 +21,7 @@ from oocw2v.options import checked
 from oocw2v.search.building import followed_at_once
 from oocw2v.store.compact import refuse_training
 from oocw2v.store.overlay import Overlay
+from oocw2v.vectors import Vectors
 
 if TYPE_CHECKING:
     import torch
@@ -46,7 +47,7 @@ class Embedding(torch.nn.Module):
     model only with `commit`. A `state_dict` holds the identity of the vectors, not the vectors.
 
     Args:
-        model: A model, or its directory.
+        model: A model, its directory, or its `documents`.
         optimizer: "sgd" or "adagrad".
         lr: The learning rate. It is an attribute, and may be changed between steps.
         eps: Added to AdaGrad's denominator.
@@ -58,7 +59,7 @@ class Embedding(torch.nn.Module):
 
     def __init__(
         self,
-        model: Model | str | os.PathLike[str],
+        model: Vectors | str | os.PathLike[str],
         *,
         optimizer: str = "sgd",
         lr: float = 0.01,
@@ -69,7 +70,7 @@ class Embedding(torch.nn.Module):
         scratch: str | os.PathLike[str] | None = None,
     ) -> None:
         super().__init__()
-        if not isinstance(model, Model):
+        if not isinstance(model, Vectors):
             model = Model(model)
         self._base = copy.copy(model._open)
         self.num_embeddings = len(self._base.vectors)
