@@ -24,7 +24,7 @@ from helpers import (
     vectors_of,
 )
 from oocw2v.base.arrays import unit
-from oocw2v.formats import decimals
+from oocw2v.formats import compiled_decimals, decimals
 from oocw2v.store.tables import Table
 from small import small
 
@@ -204,19 +204,25 @@ def test_serving_subwords_loads_no_compiler(tmp_path):
 def test_text_loses_no_bit():
     any_bits = np.random.default_rng(0).integers(2**32, size=60_000, dtype=np.uint32)
     powers = np.float32([float(f"1e{power}") for power in range(-45, 39)]).view(np.int32)
-    near_powers = (powers[:, None] + np.arange(-2000, 2000, 17, dtype=np.int32)).clip(min=0)
+    near_powers = (powers[:, None] + np.arange(-120, 120, dtype=np.int32)).clip(min=0)
     every_half = np.arange(2**16, dtype=np.uint16).view(np.float16)
     for values in (any_bits.view(np.float32), near_powers.view(np.float32), every_half):
         finite = values[np.isfinite(values)]
         rows = finite[: len(finite) // 7 * 7].reshape(-1, 7)
-        read = np.array([line[1:].split(b" ") for line in decimals.lines(rows)], float)
+        lines = decimals.lines(rows)
+        assert lines == decimals.lines(rows, compiled_decimals.spelt)
+        read = np.array([bytes(line[1:]).split(b" ") for line in lines], float)
         assert read.astype(values.dtype).tobytes() == rows.tobytes()
     plain = np.float32([[0, -0.0, 1, -0.5, 0.001953125, 12.5, 2**-20]])
     assert decimals.lines(plain) == [b" 0 -0 1 -0.5 0.001953125 1.25e+01 9.53674316e-07"]
+    with pytest.raises(oocw2v.Error, match="NaN"):
+        decimals.lines(np.float32([[np.inf]]), compiled_decimals.spelt)
 
 
-def test_text_keeps_its_order_over_many_batches(topical, tmp_path):
-    with mock.patch("oocw2v.formats.selection.FLOATS_AT_ONCE", 24):
+@pytest.mark.parametrize("worth", [0, 1 << 26])
+def test_text_keeps_its_order_over_many_batches(topical, tmp_path, worth):
+    sizes = {"FLOATS_AT_ONCE": 24, "FLOATS_WORTH_COMPILING": worth}
+    with mock.patch.multiple("oocw2v.formats.selection", **sizes):
         topical.export(tmp_path / "v.txt")
     back = oocw2v.load_vectors(tmp_path / "m", tmp_path / "v.txt")
     assert list(back) == list(topical) and np.array_equal(vectors_of(back), vectors_of(topical))

@@ -9,16 +9,20 @@ import numpy as np
 
 from oocw2v.base import system
 from oocw2v.base.arrays import Array, Floats, spans, unit
-from oocw2v.base.budget import Budget
+from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.base.disk import Computed, Readable
 from oocw2v.errors import InputError, SettingsError
+from oocw2v.formats import decimals
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.tables import Table
 
 FLOATS_AT_ONCE = 1 << 18
+FLOATS_WORTH_COMPILING = 1 << 26  # fewer are text by the time that the compiler has loaded
 MOST_THREADS = 3  # each holds a batch several times over, and all must fit in the least budget
 # A GloVe row is pairs of (as a word, as a context). Those of the vectors come after two others.
 _GLOVE_COLUMNS = {"input": slice(4, None, 2), "output": slice(5, None, 2)}
+
+Joiner = Callable[[int, list[str], list[memoryview]], bytes]
 
 
 @dataclass(frozen=True)
@@ -97,9 +101,13 @@ class Selection:
                 yield keys[start:end], self._read(first + start, first + end)
             first += len(keys)
 
-    def converted(self, convert: Callable[[int, list[str], Array], bytes]) -> Iterator[bytes]:
-        """What other threads make of each batch's number, keys and vectors, in order."""
-        threads = min(MOST_THREADS, system.usable_cpus())
+    def as_text(self, join: Joiner) -> Iterator[bytes]:
+        """What other threads make of each batch's number, keys and lines of values, in order."""
+        threads, speller = min(MOST_THREADS, system.usable_cpus()), self._speller()
+
+        def convert(number: int, keys: list[str], vectors: Array) -> bytes:
+            return join(number, keys, decimals.lines(vectors, speller))
+
         with ThreadPoolExecutor(threads, "oocw2v-export") as pool:
             waiting = deque[Future[bytes]]()
             for number, batch in enumerate(self.batches()):
@@ -107,3 +115,10 @@ class Selection:
                 if len(waiting) > threads:
                     yield waiting.popleft().result()
             yield from (each.result() for each in waiting)
+
+    def _speller(self) -> decimals.Speller:
+        if self.count * self.dim < FLOATS_WORTH_COMPILING or self.budget.total < LEAST_TO_TRAIN:
+            return decimals.spelt
+        from oocw2v.formats import compiled_decimals
+
+        return compiled_decimals.spelt

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from oocw2v.base.arrays import Array
 from oocw2v.base.disk import batches, writing
 from oocw2v.errors import SettingsError
-from oocw2v.formats import decimals
 from oocw2v.formats.output import created, drafting, keys_beside
 from oocw2v.formats.selection import Selection
 from oocw2v.formats.word2vec import opening_mark, spelt
@@ -88,8 +86,8 @@ def write_projector(folder: Path, selection: Selection, escape: bool) -> None:
         config.write(PROJECTOR_CONFIG)
         _write_keys(keys, selection, escape)
         keys.flush()
-        values.writelines(selection.converted(_with_tabs))
+        values.writelines(selection.as_text(_with_tabs))
 
 
-def _with_tabs(_number: int, _keys: list[str], vectors: Array) -> bytes:
-    return b"".join([line[1:] + b"\n" for line in decimals.lines(vectors)]).replace(b" ", b"\t")
+def _with_tabs(_number: int, _keys: list[str], lines: list[memoryview]) -> bytes:
+    return b"".join([b"%s\n" % line[1:] for line in lines]).replace(b" ", b"\t")

@@ -1,13 +1,12 @@
 """Writing word2vec's text and binary formats, and GloVe's, which lacks the header."""
 
 import codecs
+import itertools
 import re
 from pathlib import Path
 from urllib.parse import quote
 
-from oocw2v.base.arrays import Array
 from oocw2v.errors import InputError
-from oocw2v.formats import decimals
 from oocw2v.formats.output import created
 from oocw2v.formats.selection import Selection
 from oocw2v.sources.rules import LONGEST_TOKEN
@@ -43,19 +42,19 @@ def opening_mark(selection: Selection) -> bytes:
 
 
 def write_text(path: Path, selection: Selection, escape: bool, *, header: bool = True) -> None:
-    def text_of(number: int, keys: list[str], vectors: Array) -> bytes:
-        lines = decimals.lines(vectors)
+    def text_of(number: int, keys: list[str], lines: list[memoryview]) -> bytes:
+        ends = [b"\n"] * len(lines)
         if not header and not number and re.fullmatch(rb"[\d ]+", lines[0]):
-            lines[0] += b".0"  # whole numbers on the first line could pass for a header
-        rows = zip(spelt(keys, SPACES, escape), lines, strict=True)
-        return b"".join([b"%s%s\n" % (key.encode(), line) for key, line in rows])
+            ends[0] = b".0\n"  # whole numbers on the first line could pass for a header
+        rows = zip(map(str.encode, spelt(keys, SPACES, escape)), lines, ends, strict=True)
+        return b"".join(itertools.chain.from_iterable(rows))
 
     with created(path) as file:
         if header:
             file.write(f"{selection.count} {selection.dim}\n".encode())
         else:
             file.write(opening_mark(selection))
-        file.writelines(selection.converted(text_of))
+        file.writelines(selection.as_text(text_of))
 
 
 def write_binary(path: Path, selection: Selection, escape: bool) -> None:
