@@ -271,6 +271,11 @@ def test_parquet_goes_to_pandas_and_back(topical, tmp_path):
     assert np.array_equal(halved, vectors_of(topical).astype(np.float16))
 
 
+def test_a_folder_of_parts_is_refused(tmp_path):
+    with pytest.raises(oocw2v.Error, match="join any parts"):
+        oocw2v.load_vectors(tmp_path / "m", tmp_path)
+
+
 def test_parquet_as_others_save_it(fresh):
     vectors, keys = np.float32([[1, 2], [0.5, -3], [4, 0]]), ["7", "30", "12"]
     wide = pd.DataFrame(vectors, keys, ["x", "y"])
@@ -280,6 +285,8 @@ def test_parquet_as_others_save_it(fresh):
         wide.astype(float).reset_index(names="Word").assign(count=9, note="n"),
         pd.DataFrame({"sku": pd.Categorical(keys), "embedding": vectors.tolist(), "norm": 1.0}),
         pd.DataFrame({"id": [7, 30, 12], "count": 9, "features": list(vectors)}, [5, 1, 9]),
+        pd.DataFrame({"key": [None, *keys], "Vector": [None, *vectors], "old": [[0.5]] * 4}),
+        wide.set_axis(["0", "1"], axis=1).astype({"1": int}),
     ):
         table.to_parquet(path := fresh(".parquet"))
         model = oocw2v.load_vectors(fresh(), path)
@@ -294,6 +301,8 @@ def test_parquet_as_others_save_it(fresh):
         ({"key": ["a", "b"], "x": [1.0, None]}, "row 2: a value is NaN"),
         ({"a": ["a"], "b": ["b"], "x": [1.0]}, "several columns that may be the keys"),
         ({"a": ["a"], "x": [[1.0]], "y": [[1.0]]}, "several columns of vectors"),
+        ({"id": [1], "text": ["b"], "x": [1.0]}, "several columns that may be the keys"),
+        ({"key": ["a"], "vector": [[[1.0]]]}, "plain lists"),
         ({"x": [1.0]}, "no column of keys"),
         ({"text": ["Once upon a time"]}, "no column of floats"),
     ],

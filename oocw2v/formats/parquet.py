@@ -71,7 +71,7 @@ class Reader:
             self.promised: int | None = self._file.metadata.num_rows
             self._values = self._value_columns()
             self._key = self._key_column()
-        first = next(self._rows(), None)
+        first = next((row for row in self._rows() if row.key), None)
         if first is None:
             raise InputError(f"{member.name} holds 0 vectors")
         self.dim = checked_dim(member.name, len(first.vector))
@@ -82,29 +82,39 @@ class Reader:
         return [each for each in self._file.schema_arrow if any(test(each.type) for test in tests)]
 
     def _value_columns(self) -> list[str]:
-        lists = self._columns("list", "large_list", "fixed_size_list")
-        names = [each.name for each in lists if re.search("float|double", str(each.type))]
-        if "vector" in names:
-            return ["vector"]
+        types, lists = self._arrow.types, self._columns("list", "large_list", "fixed_size_list")
+        for each in lists:
+            if each.name.casefold() == "vector" and types.is_primitive(each.type.value_type):
+                return [each.name]
+        names = [each.name for each in lists if types.is_floating(each.type.value_type)]
         if len(names) > 1:
             raise self._unclear("several columns of vectors", "`vector`")
-        names = names or [each.name for each in self._columns("floating")]
+        names = names or [
+            each.name
+            for each in self._columns("floating", "integer")
+            if types.is_floating(each.type) or each.name.isdigit()
+        ]
         if not names:
-            raise self._unclear("no column of floats, or of lists of them", "`vector`")
+            raise self._unclear(
+                "no column of floats, or of plain lists of them", "`vector`, of such lists"
+            )
         return names
 
     def _key_column(self) -> str:
         texts = self._columns("string", "large_string", "string_view", "binary", "dictionary")
         names = [each.name for each in texts]
-        numbers = [each.name for each in self._columns("integer")]
+        numbers = [each.name for each in self._columns("integer") if each.name not in self._values]
         for usual in _KEY_NAMES:
-            for name in names if names and usual == "id" else names + numbers:
-                if name.casefold() == usual:
+            for name in names + numbers:
+                # Beside a column of text, an `id` may as well be the number of the row.
+                is_doubtful = usual == "id" and names and name in numbers
+                if name.casefold() == usual and not is_doubtful:
                     return str(name)
+        names += [name for name in numbers if name.casefold() == "id"]
         names = names or [name for name in numbers if not _INDEX.fullmatch(name)] or numbers
         if len(names) != 1:
             problem = "several columns that may be the keys" if names else "no column of keys"
-            raise self._unclear(problem, "`key`")
+            raise self._unclear(problem, "`key`, of text or whole numbers")
         return str(names[0])
 
     def _unclear(self, problem: str, name: str) -> InputError:
@@ -116,7 +126,7 @@ class Reader:
 
     def rows(self) -> Iterator[Row]:
         for row in self._rows():
-            if len(row.vector) != self.dim:
+            if row.key and len(row.vector) != self.dim:
                 raise InputError(
                     f"{self._member.name}, {row.where}: expected {self.dim} numbers, and found "
                     f"{len(row.vector)}. Mend or remove the row"
@@ -147,7 +157,7 @@ class Reader:
     def _vectors(self, batch: Any) -> list[Array]:
         """A missing value becomes NaN, and a missing list an empty one."""
         columns = [batch.column(name) for name in self._values]
-        if self._arrow.types.is_floating(columns[0].type):
+        if self._arrow.types.is_primitive(columns[0].type):
             return list(np.stack([_floats(column) for column in columns], axis=1))
         [lists] = columns
         ends = np.cumsum(lists.value_lengths().fill_null(0).to_numpy())

@@ -73,7 +73,7 @@ def opened(
 
         reader: Reader
         if format == "projector" or os.path.isdir(path):  # noqa: PTH112  this one never raises
-            member = member_at(f"{path}/vectors.tsv")
+            member = _projectors_vectors(path, member_at)
             keys = arrays.keys_in(member_at(f"{path}/metadata.tsv"))
             reader = arrays.from_projector(member, keys)
         else:
@@ -97,6 +97,16 @@ def opened(
             else:
                 reader = _with_keys_inside(member, format, warn)
         yield VectorFile(member.name, reader, warn)
+
+
+def _projectors_vectors(folder: str, member_at: Callable[[str], Member]) -> Member:
+    try:
+        return member_at(f"{folder}/vectors.tsv")
+    except NotFoundError:
+        raise NotFoundError(
+            f"{remote.shown(folder)} has no vectors.tsv, so it is no projector's folder. Import "
+            "takes one file, so join any parts of a table first"
+        ) from None
 
 
 def _list_of_keys(path: str, array: Member, member_at: Callable[[str], Member]) -> Member:
