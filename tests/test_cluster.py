@@ -83,6 +83,13 @@ def test_train_and_update_do_the_work_of_one_machine(tmp_path, client, topical_t
     assert "whole" in cli("verify", tmp_path / "spread").stdout
 
 
+def test_phrases_are_those_of_one_machine(tmp_path, client, topical_text):
+    options = OPTIONS | {"epochs": 1, "phrases": 1, "phrase_threshold": 0.5}
+    alone = oocw2v.train(tmp_path / "alone", topical_text, **options)
+    spread = oocw2v.train(tmp_path / "spread", topical_text, **options, cluster=client)
+    assert spread.history[0]["joined"] and counts_of(spread) == counts_of(alone)
+
+
 class Watched(NamedTuple):
     bits: object
     peak_mib: float  # of the larger worker

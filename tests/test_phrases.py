@@ -188,8 +188,12 @@ def test_updates_keep_phrases_and_learn_more_from_all_the_counts(tmp_path):
         model.update(texts[1], again=True, threads=1)
         assert (counts_of(model), stored(tmp_path / "m")["phrase-totals-1"]["xxh3"]) == before
         assert model.history[-1]["distinct"] == model.history[-2]["distinct"]
+        model.update(prose(20, 3, ["palo alto"]), threads=1, phrase_threshold=1e9)
+        assert model.tokenize("palo alto") == ["palo", "alto"]
+        model.update(prose(20, 4, ["palo alto"]), threads=1)  # with the first threshold again
+        assert model.tokenize("palo alto") == ["palo_alto"]
     model.rollback()
-    assert model.tokenize("san jose") == ["san_jose"]
+    assert model.tokenize("palo alto san jose") == ["palo", "alto", "san_jose"]
 
 
 def test_queries_take_a_phrase_as_it_is_written(trained):
@@ -197,7 +201,8 @@ def test_queries_take_a_phrase_as_it_is_written(trained):
     assert "Café olé" in trained and "york new" not in trained
     path = trained.folder / "m"
     assert cli("similar", path, "new york").stdout == cli("similar", path, "new_york").stdout
-    assert "never seen as one phrase" in cli("similar", path, "york new", status=1).stderr
+    refusal = cli("similar", path, "Zebra café olé", status=1).stderr
+    assert "never seen as one phrase (the model reads it as 'zebra café_olé')" in refusal
 
 
 def test_a_set_of_questions_may_have_phrases(trained, saved):

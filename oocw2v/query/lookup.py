@@ -11,7 +11,7 @@ from oocw2v.sources.rules import spell
 from oocw2v.sources.splitting import sentences_of
 from oocw2v.store.compact import compact_dtype
 from oocw2v.store.ngrams import NgramRows, has_ngrams
-from oocw2v.store.phrases import JOINER
+from oocw2v.store.phrases import JOINER, join_phrases
 from oocw2v.store.snapshot import Snapshot
 
 Key = str | int | np.integer[Any]
@@ -35,10 +35,14 @@ def respelt(model: Snapshot, key: str) -> str:
         return key.removeprefix("./")  # as a shell completes a path
     tokenizer = model.settings.tokenizer
     if model.settings.phrases:
-        words = [word for line in sentences_of(key, tokenizer) for word in line]
+        words = _words_in(key, tokenizer)
         if len(words) > 1:
             return JOINER.join(words)
     return spell(key, tokenizer)
+
+
+def _words_in(key: str, tokenizer: str) -> list[str]:
+    return [word for line in sentences_of(key, tokenizer) for word in line]
 
 
 def find(model: Snapshot, given: Any) -> int:
@@ -84,7 +88,8 @@ def _why_missing(model: Snapshot, key: str) -> str:
     seen = vocabulary.count(key) or vocabulary.count(spelt)
     reason = f"seen {seen:,} time{'s' * (seen != 1)}" if seen else "never seen"
     if not seen and spelt.count(JOINER) > key.count(JOINER):
-        reason = "never seen as one phrase"
+        parts = join_phrases(model, _words_in(key, model.settings.tokenizer))
+        reason = f"never seen as one phrase (the model reads it as {' '.join(parts)!r:.200})"
     if not seen and compact_dtype(model.generation):
         reason += ", or left out when the model was extracted"
     elif seen and seen < settings["min_count"]:
