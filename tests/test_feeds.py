@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+from torch.utils.data import ChainDataset, DataLoader, IterableDataset, get_worker_info
 
 import oocw2v
 from helpers import last_run, topical_sentences
@@ -103,13 +103,21 @@ def test_a_record_is_one_sequence_and_buckets_save_padding(tmp_path, topical):
         list(topical.sequences(path, labels=[1, 2, 3], prefetch=1))
 
 
-@pytest.mark.parametrize(("workers", "start"), [(0, None), (2, "fork"), (1, "spawn")])
+@pytest.mark.parametrize(("workers", "start"), [(0, None), (2, "fork")])
 def test_a_data_loader_gives_each_batch_once(topical, topical_text, workers, start):
     for feed in (topical.pairs(topical_text, 9999), topical.sequences(topical_text, 999)):
         loader = DataLoader(
             feed, batch_size=None, num_workers=workers, multiprocessing_context=start
         )
         assert listed(loader) == listed(feed)
+
+
+def test_a_spawned_worker_gives_each_batch_once(topical, topical_text):
+    """The feeds are chained, since each new process takes seconds to import PyTorch."""
+    pairs, sequences = topical.pairs(topical_text, 9999), topical.sequences(topical_text, 999)
+    both = ChainDataset([pairs, sequences])
+    loader = DataLoader(both, batch_size=None, num_workers=1, multiprocessing_context="spawn")
+    assert listed(loader) == listed(pairs) + listed(sequences)
 
 
 def test_a_list_of_sentences_is_not_taken_for_paths(topical):

@@ -20,11 +20,10 @@ class Batches:
         self._make_pass, self._prefetch, self._repeatable = make_pass, prefetch, repeatable
         self._epoch = workers.Epoch(0)
         self._spent = False
-        data = sys.modules.get("torch.utils.data")
-        if data:
-            data.IterableDataset.register(Batches)
+        _register_with_pytorch()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        _register_with_pytorch()  # a spawned worker's ChainDataset asks again
         vars(self).update(state)
         if not isinstance(state["_epoch"], workers.Epoch):  # pickled by the first release
             self._epoch = workers.Epoch(state["_epoch"])
@@ -64,6 +63,12 @@ class Batches:
     def __call__(self) -> Iterator[Batch]:
         """As a Paddle-style reader."""
         return iter(self)
+
+
+def _register_with_pytorch() -> None:
+    data = sys.modules.get("torch.utils.data")
+    if data:
+        data.IterableDataset.register(Batches)
 
 
 def _ahead(batches: Iterator[Batch], depth: int) -> Iterator[Batch]:
