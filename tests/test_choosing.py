@@ -168,11 +168,11 @@ def test_a_column_of_dates_or_numbers_is_never_chosen(saved, value):
         rows = [[f"u{number // 3}", f"i{number}", value] for number in range(30)]
         lines = "\n".join(json.dumps(dict(zip(header, row, strict=True))) for row in rows)
         for path in (saved("a.csv", table([header, *rows])), saved("a.jsonl", lines)):
-            with pytest.raises(oocw2v.Error, match=r"'user', 'item'.*group them into a basket"):
+            with pytest.raises(oocw2v.Error, match=r"'user', 'item'.*session_field=USER, field="):
                 read(path)
 
 
-def test_events_grouped_as_the_error_says(tmp_path):
+def test_events_grouped_by_pandas(tmp_path):
     events = pandas.DataFrame({"user": [1, 1, 2, 2], "item": ["a", "b", "c", "a"]})
     events.groupby("user")["item"].agg(list).to_csv(path := tmp_path / "sessions.csv")
     assert read(path)[0] == [["a", "b"], ["c", "a"]]

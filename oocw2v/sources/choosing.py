@@ -11,7 +11,7 @@ from oocw2v.sources.notes import Unsuitable
 USUAL_NAMES = ("text", "tokens", "content", "body", "sentence", "document", "article")
 OTHER_SHAPES = (
     "If each row is a basket of keys, pass --format baskets. If each is one event, name who did "
-    "what and when, as in --session-field user --field item --time-field time, and perhaps "
+    "what and when with --session-field USER, --field ITEM and --time-field TIME, and perhaps "
     "--session-gap 30m"
 )
 _DATE = re.compile(
