@@ -16,7 +16,7 @@ import oocw2v
 from helpers import cli, flags, measured, within, write_keys
 from oocw2v.cli import app
 
-TO_TRAIN, TO_READ = 320, 128  # MiB
+TO_TUNE, TO_TRAIN, TO_INDEX, TO_READ = 448, 320, 192, 128  # MiB
 KEYS, DIM = 450_000, 100
 OPTIONS = flags(dim=DIM, window=5, epochs=1, threads=2)
 
@@ -25,13 +25,14 @@ READING = {
     "info": ([], f"{KEYS + 100:,}"),
     "vocab": ([], f"k{KEYS - 1}\t"),
     "similar": (["k1", "--top=1000"], "\nk"),
+    "predict": (["k1", "--top=1000"], "\nk"),
     "evaluate": (["analogies.txt"], "analogies"),
     "report": (["page.html", "--json"], "page.html"),
     "diff": ([], "100 keys added"),
     "verify": ([], "2 kept generations"),
 }
 OTHERS = {"train", "update", "resume", "plan", "export", "import", "rollback", "clean", "doctor"}
-OTHERS |= {"extract"}
+OTHERS |= {"extract", "index", "neighbours", "embed", "tune"}
 
 
 @pytest.fixture(scope="module")
@@ -134,6 +135,28 @@ def test_extract(folder, updated):
     within(TO_TRAIN, "extract", updated, folder / "fewer", "--without", folder / "unwanted.txt")
     assert keys_in(folder / "fewer") == KEYS + 99
     shutil.rmtree(folder / "fewer")
+
+
+def test_index(folder, trained):
+    within(TO_INDEX, "index", path := linked(trained, folder / "indexed"))
+    assert "recall" in cli("info", path).stdout
+
+
+def test_neighbours(trained):
+    assert within(TO_INDEX, "neighbours", trained, "-", "--limit=8000").count("\n") == 80_000
+
+
+def test_embed(folder, trained):
+    within(TO_TRAIN, "embed", trained, folder / "old.txt", "--out", out := folder / "lines.npy")
+    assert np.load(out).shape == (KEYS // 100, DIM)
+
+
+def test_tune(tmp_path, folder):
+    script = "from oocw2v import cli; from oocw2v.tuning import tuner; tuner.MOST_TRIALS = 3"
+    command = [sys.executable, "-c", f"{script}; cli.main()", "tune", f"--memory={TO_TUNE}M"]
+    command += [write_keys(tmp_path / "text", 2000, 30_000), "--scratch", tmp_path, "--json"]
+    run = measured(*command, "--evaluate", folder / "analogies.txt", *flags(dim=DIM, negative=5))
+    assert run.peak_mib <= TO_TUNE and len(json.loads(run.output)["trials"]) == 3
 
 
 @pytest.mark.parametrize(
