@@ -24,25 +24,27 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(tryfirst=True)
+# Each file stays on one worker, and the slow ones go first, so that the workers end together.
+# test_backends compiles most of the kernels, while the other worker has files that need few.
+SLOW_FILES = [
+    *("backends", "damage", "stopping", "cuda", "memory", "cluster", "updating", "installing"),
+    *("training", "docs", "torch", "subwords", "documents", "phrases", "search", "layers"),
+    *("ledger", "life", "power", "tuning", "feeds"),
+]
+
+
 def pytest_collection_modifyitems(items):
-    """Keep on one worker each file whose tests share something slow to make."""
-    for item in items:
-        if item.path.stem in (
-            "test_backends",
-            "test_cluster",
-            "test_cuda",
-            "test_memory",
-            "test_damage",
-            "test_documents",
-            "test_embedding",
-            "test_layers",
-        ):
-            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    places = {f"test_{name}": place for place, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
-def pytest_collection_finish():
-    """Training collects garbage to measure its memory. Spare it PyTorch's and Dask's objects."""
+def pytest_configure():
+    gc.set_threshold(100_000)  # as the command line does; compiling takes a third less time
+
+
+def pytest_runtest_logstart():
+    """Training collects garbage to measure its memory. Spare it the libraries' and compiler's."""
+    gc.collect()
     gc.freeze()
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 import measure
 import oocw2v
+from oocw2v.base import system
 from oocw2v.cli import main
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Journal
@@ -39,6 +40,12 @@ def cli(*arguments, status=0, input="", **process):
     words = [str(each) for each in arguments]
     if process or any(word.startswith("--memory") for word in words):
         return cli_process(*words, status=status, input=input, **process)
+    return cli_here(*words, status=status, input=input)
+
+
+def cli_here(*arguments, status=0, input=""):
+    """Run a command in this process, where --memory bounds only what the command adds."""
+    words = [str(each) for each in arguments]
     with tempfile.TemporaryDirectory() as folder:
         given, out, err = (Path(folder, name) for name in ("in", "out", "err"))
         given.write_text(input, encoding="utf-8")
@@ -64,8 +71,12 @@ def cli_process(*arguments, status=0, **process):
     return _checked(done, status)
 
 
-def measured(*command, **process):
-    """Through a small process, since a child's peak starts at the size of its parent."""
+def measured(*command, env=os.environ, **process):
+    """Through a small process, since a child's peak starts at the size of its parent.
+
+    BLAS has as many threads, each with its buffers, as it would for a user.
+    """
+    process["env"] = {name: env[name] for name in env if not name.endswith("_NUM_THREADS")}
     launch = [sys.executable, measure.__file__, *map(str, command)]
     done = subprocess.run(launch, capture_output=True, encoding="utf-8", **process)
     return measure.Measured(**json.loads(_checked(done, 0).stdout))
@@ -101,6 +112,11 @@ def _as_a_process(words, given, out, err):
         )
         stack.enter_context(mock.patch.dict(os.environ))
         stack.enter_context(mock.patch("oocw2v.base.system.process_age", return_value=0.0))
+        if any(word.startswith("--memory") for word in words):
+            resident, before = system.resident_bytes, system.resident_bytes()
+            stack.enter_context(
+                mock.patch.object(system, "resident_bytes", lambda: max(0, resident() - before))
+            )
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
             stack.callback(signal.signal, number, signal.getsignal(number))
         if "scipy.linalg" not in sys.modules:  # `main` bars it, and gensim needs it

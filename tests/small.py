@@ -10,6 +10,7 @@ from unittest import mock
 import oocw2v.methods.common.subwords
 import oocw2v.methods.glove
 import oocw2v.runs.job  # noqa: F401  modules must copy the constants before they are patched
+from oocw2v.base import system
 from oocw2v.paging import sizing
 
 SIZES = {
@@ -59,6 +60,25 @@ SIZES = {
 
 
 @contextlib.contextmanager
+def _on_this_workers_core():
+    """Tiny pages pass between threads all the time, which costs a third less on one core.
+
+    Only under `pytest -n`, where the other cores are busy anyway.
+    """
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    if not worker or not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    cores = sorted(os.sched_getaffinity(0))
+    with mock.patch.object(system, "usable_cpus", return_value=system.usable_cpus()):
+        os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, cores)
+
+
+@contextlib.contextmanager
 def small(slots=0.0, page_stripes=3):
     """`slots` is the room in each table, in stripes and at least 2; 0 keeps all rows in RAM."""
 
@@ -75,7 +95,7 @@ def small(slots=0.0, page_stripes=3):
         "oocw2v.base.budget.Budget.free": lambda _: 1 << 30,
         "os.fsync": lambda _: None,  # these tests kill processes, not machines
     }
-    with contextlib.ExitStack() as stack:
+    with _on_this_workers_core(), contextlib.ExitStack() as stack:
         for target, value in patches.items():
             stack.enter_context(mock.patch(target, value))
         yield

@@ -1,5 +1,6 @@
 """Runs the manual's `sh` and `python` blocks. Those marked `bash` or `py` need other machines."""
 
+import itertools
 import os
 import re
 import shlex
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 import typer.main
 
-from helpers import cli, write_text
+from helpers import cli_here, write_text
 from oocw2v.cli import app
 
 ROOT = Path(__file__).parent.parent
@@ -19,6 +20,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 KINDS = "sh", "python"
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.S | re.M)
 WORDS = ["oak", "elm", "king", "woman", "man", "and", *(f"word{n}" for n in range(30))]
+
+
+def is_a_plain_command(line):
+    return line.startswith("oocw2v ") and set(line).isdisjoint("|<>*$;&")
 
 
 @pytest.mark.parametrize(
@@ -34,13 +39,18 @@ def test_the_examples_run(tmp_path, monkeypatch, page):
     commands, script = ("".join(code for kind, code in blocks if kind == each) for each in KINDS)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    for line in commands.replace("\\\n", " ").splitlines():
-        if line.startswith("oocw2v ") and set(line).isdisjoint("|<>*$;&"):
-            cli(*shlex.split(line, comments=True)[1:])  # which spares a process its start
-        else:
-            subprocess.run(["sh", "-ec", line], check=True)
-    if script:
+    if page.name == "README.md":  # exactly as a new user would; the rest spare processes' starts
+        subprocess.run(["sh", "-ec", commands], check=True)
         subprocess.run([sys.executable, "-c", script], check=True)
+        return
+    lines = commands.replace("\\\n", " ").splitlines()
+    for is_plain, group in itertools.groupby(lines, is_a_plain_command):
+        if is_plain:
+            for line in group:
+                cli_here(*shlex.split(line, comments=True)[1:])
+        else:
+            subprocess.run(["sh", "-ec", "\n".join(group)], check=True)
+    exec(compile(script, page.name, "exec"), {"__name__": "__main__"})
 
 
 def test_every_link_leads_somewhere():

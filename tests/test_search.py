@@ -18,8 +18,6 @@ from oocw2v.search.index import Index
 from oocw2v.store.records import files_in, indexes_of
 from small import small
 
-pytestmark = pytest.mark.xdist_group("test_search")
-
 SIZES = {
     "oocw2v.search.filing.FAN_IN": 3,
     "oocw2v.search.filing.RUN_BYTES": 12_000,
