@@ -14,9 +14,9 @@ from oocw2v_numba.tiles import MOST_INPUTS
 draw = helper(draws.draw)
 
 # The rows of a thread's `kept` array. Each has an entry for every token that survives subsampling.
-KEPT = range(11)
+KEPT = range(10)
 POSITION, SENTENCE, INPUT, INPUT_SINK, LOW, HIGH, CENTRE, REPEATS = KEPT[:8]
-DOCUMENT, DOCUMENT_SINK, BAG = KEPT[8:]  # the last is room to list one window's rows in
+DOCUMENT, DOCUMENT_SINK = KEPT[8:]
 SPARE = 2 * GROUP + MOST_INPUTS  # entries past the last token that may be read
 # The rows of its `targets` array, which lists each group's outputs: centres, then negatives.
 SLOT, OUTPUT, OUTPUT_SINK = TARGETS = range(3)
@@ -123,14 +123,21 @@ def documents_of_group(kept: Array, centre: int, spare_row: int) -> Any:
 
 
 @helper
-def list_bag(kept: Array, words: int, documents: int, centre: int, with_document: bool) -> int:
-    """Copy a window's entries from those rows of `kept` to BAG; returns how many there are."""
-    size = 0
-    for i in range(kept[LOW, centre], kept[HIGH, centre]):
-        kept[BAG, size] = kept[words, i]
-        size += i != centre
-    kept[BAG, size] = kept[documents, centre]
-    return size + with_document
+def outputs_of_group(
+    kept: Array, centre: int, targets: Array, at: int, skipped: int, tile: int, negative: int
+) -> Any:
+    """A bit for each positive of the tile at `at`; and for each window, one for each that it uses.
+
+    So many of the group's outputs, in earlier tiles, are `skipped`.
+    """
+    positives = (1 << GROUP) - 1 if skipped == 0 else 0
+    first, second, third = positives & 1, positives & 2, positives & 4
+    for k in range(tile):
+        if GROUP <= skipped + k < GROUP + negative:
+            first |= (targets[SLOT, at + k] != kept[CENTRE, centre]) << k
+            second |= (targets[SLOT, at + k] != kept[CENTRE, centre + 1]) << k
+            third |= (targets[SLOT, at + k] != kept[CENTRE, centre + 2]) << k
+    return positives, (first, second, third)
 
 
 @helper

@@ -6,10 +6,9 @@ addresses. `scores` holds 8 floats for each input row: first dot products, then 
 
 import functools
 import math
-from collections.abc import Callable
 
 from oocw2v.backend import GROUP
-from oocw2v_numba.simd import FLOAT, INT64, Emitter, Value, vector_routine
+from oocw2v_numba.simd import INT64, Emitter, Value, vector_routine
 
 TILE = 8
 MOST_INPUTS = 16
@@ -18,6 +17,12 @@ PARTS = 3  # vectors of a row that one step of `update_outputs` takes
 # Least-squares fits at Chebyshev nodes, good to 1e-5: 2**x on [-1, 0], log1p(x) / x on [0, 1].
 EXP2 = (0.99999809, 0.69305067, 0.23943921, 0.05322683, 0.00684199)
 LOG1P = (0.99999183, -0.49937260, 0.32529514, -0.21029369, 0.10150005, -0.02397957)
+
+
+def tiling(negative: int) -> tuple[int, int]:
+    """How many tiles a group's outputs take, and how many outputs each tile has."""
+    tiles = -(-(GROUP + negative) // TILE)
+    return tiles, -(-(GROUP + negative) // tiles)
 
 
 def _vectors_of_scores(v: Emitter, count: Value) -> Value:
@@ -179,50 +184,23 @@ def update_inputs(
     v.loop(count, update)
 
 
-def _in_slices(v: Emitter, width: int, work: Callable[[range], None]) -> None:
-    """Call `work` for each range of a row's vectors that fits the registers."""
-    for first in range(0, width // v.lanes, 10):
-        work(range(first, min(first + 10, width // v.lanes)))
-
-
 @vector_routine
-def average(
-    v: Emitter,
-    width: int,
-    _: int,
-    rows: Value,
-    count: Value,
-    mean: Value,
-    change: Value,
+def pull(
+    v: Emitter, width: int, tile: int, row: Value, count: Value, scores: Value, outputs: Value
 ) -> None:
-    """CBOW's input: the mean of `count` rows. Its change starts at zero."""
-    share = v.splat(v.builder.fdiv(FLOAT(1), v.builder.sitofp(count, FLOAT)))
+    """Add the changes of all the inputs to one row, from outputs that stay as they are."""
 
-    def average_parts(parts: range) -> None:
-        def add(index: Value, *totals: Value) -> list[Value]:
-            row = v.address(rows, index)
-            return [v.fma(v.load(row, p), share, t) for p, t in zip(parts, totals, strict=True)]
+    def add_steps(c: Value, *totals: Value) -> list[Value]:
+        steps = v.offset(scores, c, 4 * TILE)
+        return [v.builder.fadd(total, v.broadcast(steps, k)) for k, total in enumerate(totals)]
 
-        totals = v.loop(count, add, *[v.constant(0)] * len(parts))
-        for part, total in zip(parts, totals, strict=True):
-            v.store(total, mean, part)
-            v.store(v.constant(0), change, part)
+    sizes = v.loop(count, add_steps, *[v.constant(0)] * tile)
+    targets = [v.address(outputs, k) for k in range(tile)]
 
-    _in_slices(v, width, average_parts)
+    def update_part(part: Value) -> None:
+        total = v.load(row, part)
+        for size, target in zip(sizes, targets, strict=True):
+            total = v.fma(size, v.load(target, part), total)
+        v.store(total, row, part)
 
-
-@vector_routine
-def spread(v: Emitter, width: int, _: int, sinks: Value, count: Value, change: Value) -> None:
-    """Add the mean's change to each row that went into it."""
-
-    def spread_parts(parts: range) -> None:
-        changes = [v.load(change, part) for part in parts]
-
-        def add(index: Value) -> None:
-            row = v.address(sinks, index)
-            for part, each in zip(parts, changes, strict=True):
-                v.store(v.builder.fadd(v.load(row, part), each), row, part)
-
-        v.loop(count, add)
-
-    _in_slices(v, width, spread_parts)
+    v.loop(width // v.lanes, update_part)

@@ -8,8 +8,8 @@ from oocw2v.backend import GROUP, Documents, Tally, Task, Windows
 from oocw2v.base.arrays import Floats, Ids, spans
 from oocw2v_numba.rows import LANES, NONE_FROZEN, aligned_zeros, padded
 from oocw2v_numba.sampling import KEPT, SPARE, TARGETS
-from oocw2v_numba.tiles import MOST_INPUTS, TILE
-from oocw2v_numba.windows import BEFORE, LOSSES, kernel, tiling
+from oocw2v_numba.tiles import MOST_INPUTS, TILE, tiling
+from oocw2v_numba.windows import BEFORE, LOSSES, kernel
 
 _TABLES = ("input", "output", "documents")
 _NO_TABLE = np.zeros((0, 0), np.float32)

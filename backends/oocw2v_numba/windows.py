@@ -7,9 +7,9 @@ from typing import Any
 from oocw2v.backend import GROUP
 from oocw2v.base.arrays import Array
 from oocw2v.base.jit import INT, compiled, reads, writes
+from oocw2v_numba.means import average, spread, update_means
 from oocw2v_numba.rows import address, sink
 from oocw2v_numba.sampling import (
-    BAG,
     CENTRE,
     DOCUMENT,
     DOCUMENT_SINK,
@@ -24,35 +24,27 @@ from oocw2v_numba.sampling import (
     count_repeats,
     documents_of_group,
     draw_windows,
-    list_bag,
     list_centres,
     list_documents,
     list_inputs,
     members,
     negative_slot,
+    outputs_of_group,
     subsample,
 )
 from oocw2v_numba.tiles import (
     MOST_INPUTS,
-    TILE,
-    average,
     differentiate,
     score,
-    spread,
+    tiling,
     update_inputs,
     update_outputs,
 )
 
 # The rows of a thread's `floats` array. CBOW has a mean and a change for each window of a group.
-SCORES, LOSSES, SPARE_ROW, MEANS = range(4)
+SCORES, LOSSES, SPARE_ROW, ZERO_ROW, MEANS = range(5)
 CHANGES = MEANS + GROUP + 1
 BEFORE = CHANGES + GROUP
-
-
-def tiling(negative: int) -> tuple[int, int]:
-    """How many tiles a group's outputs take, and how many outputs each tile has."""
-    tiles = -(-(GROUP + negative) // TILE)
-    return tiles, -(-(GROUP + negative) // tiles)
 
 
 @functools.cache
@@ -106,7 +98,8 @@ def kernel(
             count = subsample(contexts[block], key, keep, kept)
             draw_windows(count, length, key, window, kept)
             list_inputs(count, contexts[block], inputs, frozen_inputs, spare_row, kept)
-            count_repeats(count, kept[INPUT], kept[REPEATS])
+            if not cbow:
+                count_repeats(count, kept[INPUT], kept[REPEATS])
             begin, end = list_centres(count, centres[block], margin, kept)
             for slot in contexts[block, margin : length - margin]:
                 dropped += slot >= 0
@@ -134,39 +127,59 @@ def kernel(
 
             for group in range(groups):
                 centre = begin + group * GROUP
-                ahead = address(kept, INPUT, min(centre + GROUP + window, count))
-                bags = 0  # a bit for each window that has a mean
+                entering = min(centre + GROUP + window, count)  # the next group's first new input
                 if cbow:
-                    low, high = 0, GROUP
+                    bags = 0  # a bit for each window that has a mean
                     for w in range(GROUP):
-                        with_document = has_documents and kept[DOCUMENT, centre + w] != spare_row
-                        size = list_bag(kept, INPUT, DOCUMENT, centre + w, with_document)
+                        i = centre + w
+                        size, stand_in = kept[HIGH, i] - kept[LOW, i] - 1, floats[0, ZERO_ROW]
+                        if has_documents and kept[DOCUMENT, i] != spare_row:
+                            size, stand_in = size + 1, kept[DOCUMENT, i]
                         if size > 0:
                             bags |= 1 << w
-                            own = floats[0, MEANS + w], floats[0, CHANGES + w]
-                            average(lanes, width, 0, (address(kept, BAG, 0), size, *own))
-                else:
-                    low = min(kept[LOW, centre], kept[LOW, centre + 1], kept[LOW, centre + 2])
-                    high = max(kept[HIGH, centre], kept[HIGH, centre + 1], kept[HIGH, centre + 2])
+                            bag = address(kept, INPUT, 0), kept[LOW, i], kept[HIGH, i], i, stand_in
+                            average(lanes, width, 0, (*bag, size, floats[0, MEANS + w]))
+                    means, changes = address(floats, 0, MEANS), address(floats, 0, CHANGES)
+                    masks = bags & 1, bags & 2, bags & 4
+                    for part in range(tiles):
+                        at = group * per_group + part * tile
+                        rows = address(targets, OUTPUT, at)
+                        positives, uses = outputs_of_group(
+                            kept, centre, targets, at, part * tile, tile, negative
+                        )
+                        score(lanes, width, tile, (means, GROUP, rows, scores))
+                        step = (scores, GROUP, rates[block], floats[0, LOSSES], positives)
+                        differentiate(lanes, width, tile, (*step, *masks, *uses))
+                        ends = rows, address(targets, OUTPUT_SINK, at), scores, rows + 8 * tile
+                        update_means(lanes, width, tile, (means, changes, part, *ends))
+                    for w in range(GROUP):
+                        if bags >> w & 1:
+                            i = centre + w
+                            stand_in = kept[DOCUMENT_SINK, i] if has_documents else spare_row
+                            bag = (
+                                address(kept, INPUT_SINK, 0),
+                                kept[LOW, i],
+                                kept[HIGH, i],
+                                i,
+                                stand_in,
+                            )
+                            change = floats[0, CHANGES + w]
+                            spread(lanes, width, 0, (*bag, change, kept[INPUT, entering + w]))
+                    continue
 
+                ahead = address(kept, INPUT, entering)
+                low = min(kept[LOW, centre], kept[LOW, centre + 1], kept[LOW, centre + 2])
+                high = max(kept[HIGH, centre], kept[HIGH, centre + 1], kept[HIGH, centre + 2])
                 for part in range(tiles):
                     at = group * per_group + part * tile
                     rows, sinks = address(targets, OUTPUT, at), address(targets, OUTPUT_SINK, at)
-                    positives = (1 << GROUP) - 1 if part == 0 else 0
-                    uses0, uses1, uses2 = positives & 1, positives & 2, positives & 4
-                    for k in range(tile):
-                        if GROUP <= part * tile + k < GROUP + negative:
-                            uses0 |= (targets[SLOT, at + k] != kept[CENTRE, centre]) << k
-                            uses1 |= (targets[SLOT, at + k] != kept[CENTRE, centre + 1]) << k
-                            uses2 |= (targets[SLOT, at + k] != kept[CENTRE, centre + 2]) << k
-                    first = low
-                    documents_due = has_documents and not cbow
+                    positives, uses = outputs_of_group(
+                        kept, centre, targets, at, part * tile, tile, negative
+                    )
+                    first, documents_due = low, has_documents
                     while first < high or documents_due:
                         n = min(MOST_INPUTS, high - first)
-                        if cbow:
-                            near, changes = address(floats, 0, MEANS), address(floats, 0, CHANGES)
-                            masks = bags & 1, bags & 2, bags & 4
-                        elif has_documents and first >= high:
+                        if has_documents and first >= high:
                             documents_due = False
                             near = address(kept, DOCUMENT, centre)
                             changes = address(kept, DOCUMENT_SINK, centre)
@@ -184,19 +197,11 @@ def kernel(
                             )
                         score(lanes, width, tile, (near, n, rows, scores))
                         step = (scores, n, rates[block], floats[0, LOSSES], positives)
-                        differentiate(lanes, width, tile, (*step, *masks, uses0, uses1, uses2))
+                        differentiate(lanes, width, tile, (*step, *masks, *uses))
                         places = near, n, rows, sinks, scores, before, rows + 8 * tile, ahead
                         update_outputs(lanes, width, tile, places)
                         update_inputs(lanes, width, tile, (changes, n, scores, before))
                         first += n
-
-                for w in range(GROUP if cbow else 0):
-                    if bags >> w & 1:
-                        with_document = has_documents and kept[DOCUMENT, centre + w] != spare_row
-                        size = list_bag(kept, INPUT_SINK, DOCUMENT_SINK, centre + w, with_document)
-                        spread(
-                            lanes, width, 0, (address(kept, BAG, 0), size, floats[0, CHANGES + w])
-                        )
 
             for lane in range(lanes):
                 loss += losses[lane]

@@ -70,13 +70,6 @@ def helper(function: Function) -> Function:
     return cast(Function, decorate(function))
 
 
-def summing_helper(function: Function) -> Function:
-    """A helper whose sums LLVM may regroup into vectors. It does so the same way at every call."""
-    flags = {"reassoc", "contract"}
-    decorate = numba.njit(forceinline=True, no_cpython_wrapper=True, fastmath=flags, **_OPTIONS)
-    return cast(Function, decorate(function))
-
-
 @functools.cache
 def _toolchain() -> str:
     """All that decides the machine code, apart from the source."""

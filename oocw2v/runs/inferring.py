@@ -7,10 +7,13 @@ import xxhash
 
 from oocw2v.base.arrays import Array, Floats, Ids, spans
 from oocw2v.base.draws import key_for
-from oocw2v.methods.common import frequencies, inference
+from oocw2v.methods.common import frequencies
 from oocw2v.methods.common.method import rates
 from oocw2v.store.merging import gathered
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.tables import Table
+from oocw2v_numba.inference import Inference, Noise, Words
+from oocw2v_numba.rows import aligned_zeros, padded
 
 NOISE_BYTES, NOISE_ROWS = 4 << 20, 1 << 12  # the most of the pool that negatives are drawn from
 ROW_BYTES = 16 << 20  # the most of each table that is held at once
@@ -27,18 +30,25 @@ class Inferrer:
         settings, counts = model.settings, model.vocabulary.counts
         self._settings, self._inputs, self._outputs = settings, model.vectors, model.table("output")
         self._averages = settings.method == "doc2vec-dm"
-        self._width = -(-settings.dim // inference.LANES) * inference.LANES
-        self._kernel = inference.kernel(self._averages, self._width)
+        self._width = padded(settings.dim)
         self._most_rows = ROW_BYTES // (4 * self._width)
-        epochs = max(LEAST_EPOCHS, settings.epochs)
-        self._rates = rates(settings, np.linspace(0, 1, epochs + 1))
-
         self._found = frequencies.survey(counts, settings.sample, settings.ns_exponent)
-        size = min(NOISE_ROWS, NOISE_BYTES // (4 * self._width))
-        weight = self._found.total_weight
-        noise = frequencies.noise_in_memory(counts, settings.ns_exponent, weight, size, 0.5)
-        self._noise_rows, self._noise = np.unique(noise, return_inverse=True)
-        self._noise_values = self._outputs.gather(self._noise_rows)
+
+        size, weight = min(NOISE_ROWS, NOISE_BYTES // (4 * self._width)), self._found.total_weight
+        drawn = frequencies.noise_in_memory(counts, settings.ns_exponent, weight, size, 0.5)
+        rows, pool = np.unique(drawn, return_inverse=True)
+        self._inference = Inference(
+            Noise(rows, self._held(self._outputs, rows), pool.astype(np.int32)),
+            rates(settings, np.linspace(0, 1, max(LEAST_EPOCHS, settings.epochs) + 1)),
+            settings.window,
+            settings.negative,
+            averages=self._averages,
+        )
+
+    def _held(self, table: Table, rows: Ids) -> Floats:
+        values = aligned_zeros(len(rows), self._width)
+        gathered(table, rows, values[:, : table.width])
+        return values
 
     def infer(self, rows: Ids, ends: Array, threads: int) -> Floats:
         """Text i has `rows[ends[i - 1] : ends[i]]`. An empty one gets zeros."""
@@ -75,41 +85,29 @@ class Inferrer:
     def _pieces(
         self, tokens: Ids, distinct: tuple[Ids, Array], edges: Array, threads: int
     ) -> Floats:
-        (rows, places), settings, dim = distinct, self._settings, self._settings.dim
-        inputs = np.zeros((len(rows) if self._averages else 0, self._width), np.float32)
-        gathered(self._inputs, rows[: len(inputs)], inputs[:, :dim])
-        outputs = np.zeros((len(rows) + len(self._noise_rows), self._width), np.float32)
-        gathered(self._outputs, rows, outputs[: len(rows), :dim])
-        outputs[len(rows) :, :dim] = self._noise_values
-        # A noise row that a text has too must go by one number, or it would be its own negative.
-        noise = _places_in(rows, self._noise_rows, len(rows) + np.arange(len(self._noise_rows)))
-        hot = _places_in(self._found.hot_rows, rows, -1)
-        keep = np.append(self._found.chances, np.float32(1))[hot]
-
+        (rows, places), settings = distinct, self._settings
+        inputs = self._held(self._inputs, rows if self._averages else rows[:0])
+        words = Words(rows, self._held(self._outputs, rows), inputs, self._chances(rows))
         seed, bounds = key_for(settings.seed, "infer"), np.stack([edges[:-1], edges[1:]], axis=1)
         keys = [
             xxhash.xxh32_intdigest(tokens[start:end].data, seed) for start, end in bounds.tolist()
         ]
         texts = np.column_stack([bounds, keys]).astype(np.int64)
-        vectors = np.zeros((len(texts), self._width), np.float32)
-        tables = inputs, outputs, places.astype(np.int32), noise[self._noise].astype(np.int32)
+        vectors, slots = aligned_zeros(len(texts), self._width), places.astype(np.int32)
 
         def train(span: tuple[int, int]) -> None:
-            part = slice(*span)
-            room = np.empty(LONGEST + 1, np.int32), np.empty((1, self._width), np.float32)
-            given = texts[part], keep, self._rates, inference.SIGMOID
-            self._kernel(*tables, *given, *room, vectors[part], settings.window, settings.negative)
+            self._inference.train(words, slots, texts[slice(*span)], vectors[slice(*span)])
 
         if threads == 1 or len(tokens) < 2 * TOKENS_PER_THREAD:
             train((0, len(texts)))
         else:
             with ThreadPoolExecutor(threads, "oocw2v-infer") as pool:
                 list(pool.map(train, spans(len(texts), len(texts) // (8 * threads))))
-        return vectors[:, :dim]
+        return vectors[:, : settings.dim]
 
-
-def _places_in(rising: Array, wanted: Array, otherwise: Array | int) -> Array:
-    if not len(rising):
-        return np.broadcast_to(otherwise, wanted.shape)
-    places = rising.searchsorted(wanted)
-    return np.where(rising.take(places, mode="clip") == wanted, places, otherwise)
+    def _chances(self, rows: Ids) -> Floats:
+        """Of each row's tokens to survive subsampling."""
+        keep, hot = np.ones(len(rows), np.float32), self._found.hot_rows
+        _, here, there = np.intersect1d(rows, hot, assume_unique=True, return_indices=True)
+        keep[here] = self._found.chances[there]
+        return keep

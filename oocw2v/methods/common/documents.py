@@ -30,7 +30,9 @@ LOOK_AHEAD = 1 << 16  # positions that are searched at once for the end of a lon
 
 
 def _layout(settings: Settings) -> Layout:
-    return stripes.layouts(settings)["input"]._replace(by_word=False)
+    """Rows start at zero, where those of documents with no known word then stay."""
+    words = stripes.layouts(settings)["input"]
+    return words._replace(spread=np.zeros_like(words.spread), by_word=False)
 
 
 def closed_blocks(text: Readable, window: int) -> Readable:
@@ -156,17 +158,14 @@ class DocumentMethod(WindowMethod):
         return DocumentStripes(first, self._settings, len(self._touched), frozen)
 
     def first_tables(self) -> dict[str, TableRecord]:
-        from oocw2v.paging.shards import first_values  # brings in the compiler
-
         if not self._data.earlier:
             return {}
-        stored, settings = self._data.earlier.table(DOCUMENTS), self._settings
+        stored = self._data.earlier.table(DOCUMENTS)
 
         def values(start: int, end: int) -> Floats:
             rows, old = self._touched.read(start, end), max(0, self._touched_old - start)
-            out = np.empty(end - start, stored.dtype)
+            out = np.zeros(end - start, stored.dtype)
             gathered(stored, rows[:old], out[:old])
-            first_values(_layout(settings), DOCUMENTS, settings.seed, rows[old:], out[old:])
             return out
 
         name, rows = f"{DOCUMENTS}-patch", len(self._touched)
