@@ -1,5 +1,6 @@
 """What a model does for whole texts: `embed`, and the view that `documents` gives."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,11 +13,11 @@ from oocw2v.errors import InputTypeError, MissingKeyError, SettingsError
 from oocw2v.options import EmbedOptions, listing, refuse_unknown
 from oocw2v.query import lookup, similar
 from oocw2v.query.search import Searcher
-from oocw2v.sources.naming import with_ids
+from oocw2v.sources.naming import LONGEST_KEY, with_ids
 from oocw2v.vectors import PathLike, Vectors
 
-# A path or a line of one. Such a string is a mistyped key, though words may be found in it.
-_LIKE_A_KEY = re.compile(r"\S*[/:]\S+|(\S+|[^\n]*/[^\n]*)\w\.[a-zA-Z]\w{1,4}(:\d+)?")
+_ONE_NAME = re.compile(r"\S*[/:]\S|\S+\.[a-zA-Z]\w{1,4}$")  # a path, or a line of one
+_FILE_ENDING = re.compile(r"\.[a-zA-Z]\w{1,4}(:\d+)?$")
 
 
 class Words(Vectors):
@@ -102,8 +103,15 @@ class Words(Vectors):
         given = {**options, "format": read}
         if out is not None:
             dtype = getattr(dtype, "__name__", str(dtype))
-            how = {"format": written, "dtype": dtype, "escape": escape, "overwrite": overwrite}
-            return self._texts.write(with_ids(texts, ids), Path(out).expanduser(), given, **how)
+            return self._texts.write(
+                with_ids(texts, ids),
+                Path(out).expanduser(),
+                given,
+                format=written,
+                dtype=dtype,
+                escape=escape,
+                overwrite=overwrite,
+            )
         if ids is not None or written or dtype != "float32":
             raise InputTypeError("ids, dtype and such a format are for a file; name one as out=")
         if are_files(texts):
@@ -142,12 +150,28 @@ class Documents(Vectors):
         """With a vector for each new text."""
         meant = []
         for term in terms:
-            if isinstance(term, str) and term not in self and not _LIKE_A_KEY.fullmatch(term):
-                (vector,), empty = self._words._texts.vectors([term], {})
-                if empty and not skip:
-                    missing = lookup.missing_key(self._open, term[:200]).args[0]
-                    raise MissingKeyError(f"{missing}. As a new text, it has no known word")
-                self._progress.say(f"{term[:60]!r} is no document's key, so it is read as a text")
-                term = unit(vector)
+            if isinstance(term, str) and term not in self:
+                if not self._is_like_a_key(term):
+                    term = self._as_a_text(term, skip)
+                elif not skip and os.path.isfile(term):  # noqa: PTH113  this one never raises
+                    missing = lookup.missing_key(self._open, term).args[0]
+                    raise MissingKeyError(f"{missing}. To search by that file, give its text")
             meant.append(term)
         return meant
+
+    def _is_like_a_key(self, term: str) -> bool:
+        """Such a string is a mistyped key, though words may be found in it."""
+        if len(term) > LONGEST_KEY or "\n" in term:
+            return False
+        if len(term.split()) == 1:
+            return bool(_ONE_NAME.match(term))
+        folder, slash, _ = self.key(0).partition("/")
+        return term.startswith(folder + slash) and bool(_FILE_ENDING.search(term))
+
+    def _as_a_text(self, text: str, skip: bool) -> Floats:
+        (vector,), empty = self._words._texts.vectors([text], {})
+        if empty and not skip:
+            missing = lookup.missing_key(self._open, text[:200]).args[0]
+            raise MissingKeyError(f"{missing}. As a new text, it has no known word")
+        self._progress.say(f"{text[:60]!r} is no document's key, so it is read as a text")
+        return unit(vector)

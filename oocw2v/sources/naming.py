@@ -64,7 +64,7 @@ class Identified:
     ids: Iterable[Any]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.items)
+        yield from self.items
 
     def keyed(self, records: Iterable[Record]) -> Iterator[Record]:
         pairs = itertools.zip_longest(records, self.ids, fillvalue=_ENDED)
