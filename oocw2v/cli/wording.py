@@ -166,6 +166,7 @@ def plan(facts: dict[str, Any]) -> str:
         ),
         ("tokens", f"{facts['tokens']:,}"),
         ("words", f"{facts['words']:,}, dim {facts['dim']}"),
+        *([("documents", f"{facts['documents']:,}")] if "documents" in facts else []),
         ("peak memory", memory),
         ("model", show_size(facts["model_bytes"])),
         ("peak disk", show_size(facts["peak_disk_bytes"])),

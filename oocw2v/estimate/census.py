@@ -53,6 +53,7 @@ class Census:
 
     def __init__(self) -> None:
         self.tokens = self.entries = self.key_bytes = 0
+        self.documents = self.document_key_bytes = 0
         self._limit = 2**64 - 1
         self._hashes, self._counts = np.zeros(0, np.uint64), np.zeros(0)
         self._hot = np.zeros(0, np.uint64)
@@ -63,6 +64,9 @@ class Census:
             self._hot = hashes[chunk.counts >= HOT]
         self.tokens += int(chunk.counts.sum())
         self.entries, self.key_bytes = self.entries + len(hashes), self.key_bytes + len(chunk.keys)
+        if chunk.documents:
+            self.documents += len(chunk.documents.counts)
+            self.document_key_bytes += len(chunk.documents.keys)
         followed = self._follows(hashes)
         self._hashes = np.append(self._hashes, hashes[followed])
         self._counts = np.append(self._counts, chunk.counts[followed])

@@ -39,7 +39,8 @@ class Sized(NamedTuple):
     entries: float  # in the chunks' dictionaries
     key_bytes: float  # of a key, on average
     reading_seconds: float
-    files: int = 1
+    documents: float = 0
+    document_key_bytes: float = 0  # of them all
 
 
 class Trial(NamedTuple):
@@ -47,7 +48,6 @@ class Trial(NamedTuple):
     tokens: int
     examples: int
     seconds: float  # of training alone
-    lines: float = 0  # for each token read
 
 
 class _Silent(Progress):
@@ -76,11 +76,10 @@ def trial(
         except (InputError, DivergedError):
             return None
         with Snapshot(store) as model:
-            run, tables = model.generation["history"][-1], model.generation["tables"]
-    documents = tables["documents"]["rows"] if "documents" in tables else 0
+            run = model.generation["history"][-1]
     tokens = run["tokens"] - run["under_min_count"]
     seconds = tokens / max(1, statistics.median(point[2] for point in run["curve"]))
-    return Trial(run["backend"], tokens, run["examples"], seconds, documents / run["tokens"])
+    return Trial(run["backend"], tokens, run["examples"], seconds)
 
 
 def _missed(size: Sized, cached: float, power: float) -> float:
@@ -100,6 +99,7 @@ def estimate(
     other_row = 4 * sum(layout.width for layout in layouts if not layout.by_word)
     tried = trial(text, settings, resources, budget, row) or Trial(resources.backend, 1, 0, 0)
     vocabulary = (size.spectrum.keys.sum() + size.words) * (size.key_bytes + 10)
+    vocabulary += 2 * (size.document_key_bytes + 10 * size.documents)
     cached = (budget.total - RUNTIME) / (1.2 * row)
     missed = functools.partial(_missed, size)
     outline = Outline(
@@ -111,7 +111,7 @@ def estimate(
         max(1, tried.tokens),
         tried.examples,
         missed,
-        size.files if settings.document == "file" else tried.lines * size.spectrum.tokens,
+        size.documents,
     )
     trials, kept, working, preparing, moved, other_rows = method.workload(settings, outline)
     tables = size.words * row + other_rows * other_row

@@ -15,7 +15,7 @@ from oocw2v.estimate.census import Census
 from oocw2v.estimate.skimming import Skim
 from oocw2v.options import Resources
 from oocw2v.runs.machine import Machine
-from oocw2v.sources import advice, rules
+from oocw2v.sources import advice, keyed, rules
 from oocw2v.sources.corpus import Corpus
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.tokenize import token_stream
@@ -31,13 +31,13 @@ def _count(skim: Skim, corpus: Corpus, machine: Machine) -> tuple[Census, list[P
     with machine.counters() as (pool, workers):
         for pieces in chunks.gathered(skim, corpus.notes):
             if sum(len(piece.data) for piece in text) < TRIAL_TEXT:
-                text += pieces
+                text += map(keyed.without_keys, pieces) if corpus.reading.keys else pieces
             pending.append(pool.submit(chunks.count, pieces, corpus.reading.settings.tokenizer))
             if len(pending) > workers:
                 census.add(pending.popleft().result())
     for counted in pending:
         census.add(counted.result())
-    return census, [piece for piece in text if piece.data.strip()]
+    return census, [piece for piece in text if piece.data.strip().strip(rules.BREAK)]
 
 
 def _examples(piece: Piece, tokenizer: str) -> list[str]:
@@ -68,13 +68,15 @@ def forecast(
         words, tokens = words + phrased.words, tokens * (1 - phrased.share_joined)
     words = max(1, min(round(words), settings.max_vocab or 2**63))
     sizes = census.entries / skim.share, census.key_bytes / census.entries, seconds
+    documents = census.documents / skim.share, census.document_key_bytes / skim.share
     size = costs.Sized(
-        spectrum._replace(tokens=tokens), words, covered * tokens, *sizes, corpus.count
+        spectrum._replace(tokens=tokens), words, covered * tokens, *sizes, *documents
     )
     # The trial's --min-count of 1 would make a phrase of nearly any pair.
     plain = settings.replace(phrases=0, phrase_threshold=None, phrase_scoring="default")
     priced = costs.estimate(size, text, plain, resources, budget)
-    warnings = [*corpus.notes.lines(), advice.about(text[0].data, settings.tokenizer)]
+    advised = advice.about(text[0].sample or text[0].data, settings.tokenizer)
+    warnings = [*corpus.notes.lines(), advised]
     warnings.append("the stream had not ended; these figures cover only its start" * skim.cut_short)
     if phrased:
         warnings.append("the tables of --min-count and --sample-docs leave the phrases out")
@@ -91,6 +93,7 @@ def forecast(
         "examples": _examples(text[0], settings.tokenizer),
         "tokens": round(tokens),
         "words": words if covered else 0,
+        **({"documents": round(size.documents)} if corpus.reading.keys else {}),
         "dim": settings.dim,
         "min_counts": [
             level("min_count", n, n, 1) for n in sorted({*MIN_COUNTS, settings.min_count})

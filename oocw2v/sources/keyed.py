@@ -18,6 +18,7 @@ from oocw2v.sources.rules import BREAK, GAP
 
 MARK = b"\xfd"  # another byte that UTF-8 never uses
 _POSITION = re.compile(MARK + rb"(\d+)")
+_HEAD = re.compile(MARK + b"[^" + GAP + b"]*" + GAP)
 _SAMPLE = 1 << 13  # bytes by which the tokeniser is judged
 _BYTES_PER_RECORD = 50  # of Python's objects, while a piece is gathered
 
@@ -108,3 +109,7 @@ def shifted(piece: Piece, first: int) -> Piece:
     """A piece whose keys are positions, with these counted from `first`."""
     data = _POSITION.sub(lambda found: b"%b%d" % (MARK, first + int(found[1])), piece.data)
     return piece._replace(data=data)
+
+
+def without_keys(piece: Piece) -> Piece:
+    return piece._replace(data=_HEAD.sub(b"", piece.data))
