@@ -51,6 +51,8 @@ SIZES = {
     "oocw2v.methods.common.updating.SETTLING_EPOCHS": 1,
     "oocw2v.methods.common.recall.POSITIONS_AT_ONCE": 64,
     "oocw2v.methods.common.windows.STRIPE": 2,
+    "oocw2v.methods.common.buckets.MOST_ORDERED": 1000,
+    "oocw2v.methods.common.buckets.ORDERING_KEYS": 100,
     "oocw2v.methods.common.spellings.KEYS_AT_ONCE": 70,
     "oocw2v.methods.common.spellings.RANGE_KEYS": 150,
     "oocw2v.methods.common.spellings.RANGE_BYTES": 700,

@@ -52,8 +52,8 @@ def places_unseen_forms(model, stems=STEMS):
 
 def test_the_hash_is_fasttexts():
     every = Settings(subwords=(3, 3), buckets=2**32)
-    assert buckets_of("where", every)[0] == 1048167652
-    assert buckets_of("café", every)[-1] == 3937609697
+    assert next(buckets_of("where", every)) == 1048167652
+    assert list(buckets_of("café", every))[-1] == 3937609697
 
 
 @given(
@@ -66,7 +66,7 @@ def test_many_keys_hash_as_each_does_alone(keys, shortest, more, buckets):
     chosen = Settings(subwords=(shortest, shortest + more), buckets=buckets)
     bags = bags_of(b"".join(key.encode() + END for key in keys), chosen)
     found = [bags.ngrams[start:end].tolist() for start, end in itertools.pairwise(bags.starts)]
-    assert found == [buckets_of(key, chosen) for key in keys]
+    assert found == [list(buckets_of(key, chosen)) for key in keys]
 
 
 @pytest.mark.parametrize("backend", ["numba", "numpy"])

@@ -17,7 +17,7 @@ from oocw2v_numba.rows import LANES, address, aligned_zeros, padded
 from oocw2v_numba.simd import Emitter, Value, vector_routine
 from oocw2v_numba.trainers import Worker
 
-AHEAD = 8  # n-gram rows that are fetched before they are needed
+AHEAD = 12  # n-gram rows that are fetched before they are needed
 ONE = np.float32(1)
 
 
@@ -63,6 +63,15 @@ def _add(
     v.loop(width // v.lanes, add_part)
 
 
+@vector_routine
+def _copy(v: Emitter, width: int, _: int, target: Value, source: Value, ahead: Value) -> None:
+    def copy_part(part: Value) -> None:
+        v.prefetch(v.offset(ahead, part, 4 * v.lanes), 1)
+        v.store(v.load(source, part), target, part)
+
+    v.loop(width // v.lanes, copy_part)
+
+
 @helper
 def _upcoming(table: Array, slots: Array, position: int) -> Any:
     return address(table, slots[min(position, len(slots) - 1)], 0)
@@ -87,13 +96,11 @@ def _kernels(lanes: int, width: int) -> tuple[Callable[..., None], Callable[...,
         for bag in range(first, last):
             vector, own = address(vectors, bag - first, 0), address(inputs, words[bag], 0)
             weight = np.float32(1 / (starts[bag + 1] - starts[bag] + 1))
-            for column in range(width):
-                vectors[bag - first, column] = before[bag - first, column] = 0
+            _copy(lanes, width, 0, (vector, own, _upcoming(inputs, words, bag + 1)))
             for i in range(starts[bag], starts[bag + 1]):
                 row = address(ngrams, slots[i], 0)
                 _add(lanes, width, 0, (vector, row, weight, _upcoming(ngrams, slots, i + AHEAD)))
-            _add(lanes, width, 0, (vector, own, ONE, _upcoming(inputs, words, bag + 1)))
-            _add(lanes, width, 0, (address(before, bag - first, 0), vector, ONE, own))
+            _copy(lanes, width, 0, (address(before, bag - first, 0), vector, vector))
 
     @compiled(*tables, *bags, INT, INT, reads("float32"))
     def hand_back(

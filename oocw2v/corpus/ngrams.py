@@ -42,6 +42,12 @@ def _mixed(hashed: int, byte: int) -> int:
     return (hashed ^ np.int64(np.int8(byte))) * FNV_PRIME & 0xFFFFFFFF
 
 
+@helper
+def _remainder(hashed: int, buckets: int) -> int:
+    """Several times as fast as `%`. Adding a half keeps rounding away from whole quotients."""
+    return hashed - buckets * int((hashed + 0.5) * (1 / buckets))
+
+
 @compiled(reads("uint8"), INT, INT, INT, writes("int32"), writes("int32"))
 def _hash(
     keys: Array, shortest: int, longest: int, buckets: int, starts: Array, ngrams: Array
@@ -63,7 +69,7 @@ def _hash(
                 while at < end and keys[at] & 0xC0 == 0x80:
                     hashed, at = _mixed(hashed, keys[at]), at + 1
                 if length >= shortest:
-                    ngrams[found] = np.uint32(hashed) % np.uint32(buckets)
+                    ngrams[found] = _remainder(hashed, buckets)
                     found += 1
         count, start = count + 1, end + 1
         starts[count] = found

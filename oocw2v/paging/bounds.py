@@ -14,7 +14,8 @@ def check_page(page: Page, slots: Mapping[str, int], work: Path) -> None:
     if isinstance(page, Subwords):
         refuse_strays(page.words, 0, slots["input"], work)
         refuse_strays(page.ngrams, 0, slots["ngrams"], work)
-        page, slots = page.text, {**slots, "input": len(page.words)}
+        slots = {**slots, "input": len(page.words)}
+        page = page.text
     if isinstance(page, Documents):
         refuse_strays(page.documents, -1, slots["documents"], work)
         page = page.text

@@ -97,4 +97,5 @@ class NgramRows:
             for owner, start, end in equal_runs(owners):
                 totals[owner] += values[start:end].sum(axis=0, dtype=float)
                 counts[owner] += end - start
-        return (totals / counts.clip(min=1)).astype(np.float32)
+        means: Floats = (totals / counts.clip(min=1)).astype(np.float32)
+        return means

@@ -125,7 +125,8 @@ class Stripes:
         span, pieces = self._covering(start, end)
         first, second = self._first.text, self._second.text
         whole = interleave(first.places(0), second.places(len(first)), self._shares, *span)
-        return (self.cuts * whole[:, None] + np.arange(self.cuts)).reshape(-1)[pieces]
+        places: Array = self.cuts * whole[:, None] + np.arange(self.cuts)
+        return places.reshape(-1)[pieces]
 
     def read(self, start: int, end: int) -> tuple[Ids, Ids]:
         """The blocks and the pools of these stripes."""

@@ -17,7 +17,8 @@ from oocw2v.base.arrays import Floats, spans
 from oocw2v.base.rowset import RowSet
 from oocw2v.corpus.ngrams import Bags, bags_of, bytes_at_once, sums_of
 from oocw2v.methods.common import anchoring, blocks, stripes
-from oocw2v.methods.common.bags import BagStripes, ranked_bags
+from oocw2v.methods.common.bags import BagStripes
+from oocw2v.methods.common.buckets import Buckets
 from oocw2v.methods.common.method import Outcome
 from oocw2v.methods.common.spellings import RowKeys, Spellings, distinct_in
 from oocw2v.methods.common.stripes import Stripes
@@ -75,7 +76,7 @@ class SubwordMethod(WindowMethod):
         spellings = Spellings(journal, self._keys, first.stored, settings.window, first.cuts)
         most = journal.stage("most-ngrams", int, lambda: self._most_ngrams(spellings))
         layout = _layout(settings, most)
-        return BagStripes(journal, settings, first, spellings, self._buckets, layout)
+        return BagStripes(journal, first, spellings, self._buckets, layout)
 
     def _keys_between(self, start: int, end: int) -> list[bytes]:
         vocabulary = self._data.vocabulary
@@ -87,7 +88,7 @@ class SubwordMethod(WindowMethod):
 
     @functools.cached_property
     def _bucket_list(self) -> FileRecord:
-        """The buckets that the run trains, which the rows of its table stand for."""
+        """The buckets that the run trains."""
 
         def collect() -> FileRecord:
             buckets = RowSet(self._settings.buckets)
@@ -100,11 +101,11 @@ class SubwordMethod(WindowMethod):
         return self._journal.stage("buckets", FileRecord, collect)
 
     @functools.cached_property
-    def _buckets(self) -> RowSet:
-        buckets = RowSet(self._settings.buckets)
+    def _buckets(self) -> Buckets:
+        members = RowSet(self._settings.buckets)
         with files.open_array(self._journal.store, self._bucket_list) as stored:
-            buckets.add_all(stored)
-        return buckets
+            members.add_all(stored)
+        return Buckets(members, self._keys, self._settings)
 
     def _choose_cuts(self, first: Stripes) -> int:
         """By a sample of the text, and never by the budget, which must not change the result."""
@@ -175,8 +176,7 @@ class SubwordMethod(WindowMethod):
     def after(self, phase: int, tables: dict[str, TableRecord]) -> dict[str, TableRecord]:
         if NGRAMS not in tables:
             return tables
-        bags = functools.partial(ranked_bags, settings=self._settings, buckets=self._buckets)
-        changes = Table(self._journal.store, tables[NGRAMS])
+        bags, changes = self._buckets.bags, Table(self._journal.store, tables[NGRAMS])
         anchor = super().last_touches(phase).get("input")
         finished = self._with_ngrams("composing", tables["input"], 0, bags, changes, anchor)
         return tables | {"input": finished}
@@ -190,19 +190,19 @@ class SubwordMethod(WindowMethod):
         return outcome
 
     def _added_to_stored(self, trained: TableRecord) -> TableRecord:
-        """A bucket that had been trained is anchored, as a key of average novelty is."""
-        earlier = self._data.earlier
-        if not self._update or not earlier:
-            return trained
-        changes, stored = Table(self._journal.store, trained), earlier.table(NGRAMS)
-        kept = anchoring.average_share_kept(self._update.new_share)
-        if earlier.imported:
-            kept = anchoring.IMPORTED
+        """The rows by bucket. One that had been trained is anchored, as an average key is."""
+        earlier, buckets = self._data.earlier, self._buckets
+        changes = Table(self._journal.store, trained)
 
         def values(start: int, end: int) -> Floats:
-            rows = changes.read(start, end)
+            rows = changes.gather(buckets.rows(start, end))
+            if not self._update or not earlier:
+                return rows
+            stored, kept = earlier.table(NGRAMS), anchoring.IMPORTED
+            if not earlier.imported:
+                kept = anchoring.average_share_kept(self._update.new_share)
             for low, high in spans(end - start, stored.batch):
-                before = stored.gather(self._buckets.read(start + low, start + high))
+                before = stored.gather(buckets.members.read(start + low, start + high))
                 rows[low:high][before.any(axis=1)] *= kept
                 rows[low:high] += before
             return rows

@@ -24,8 +24,8 @@ from oocw2v.store.records import Segments, TableRecord
 
 class WindowMethod:
     defaults: ClassVar[Mapping[str, Any]] = {}
-    served = "input"
-    patches = True
+    served: ClassVar[str] = "input"
+    patches: ClassVar[bool] = True
 
     @staticmethod
     def needs(settings: Settings) -> str:
