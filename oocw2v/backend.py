@@ -74,8 +74,9 @@ class Windows:
 class Subwords:
     """Windows whose tokens are *bags*: a word's "input" row, and its n rows of "ngrams".
 
-    A bag's vector is the input row plus the sum of the others over n + 1. When the vector changes,
-    each of those takes its share of the change, and the input row makes up the rest.
+    A bag's vector is the input row plus the sum of the others over n + 1. What a stripe changes in
+    it is multiplied by the bag's gain. Each n-gram takes its share of that, and the input row
+    makes up the rest.
     """
 
     text: Windows  # its `contexts`, `keep` and frozen inputs go by bag, not by slot
@@ -84,6 +85,7 @@ class Subwords:
     starts: Ids  # bag i has `ngrams[starts[i] : starts[i + 1]]`
     ngrams: Ids  # slots
     shares: Floats  # for each of those
+    gains: Floats  # for each bag
 
     def stripe(self, number: int) -> Windows:
         """One stripe of the text, with its own bags numbered from 0."""

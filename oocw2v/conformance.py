@@ -88,6 +88,7 @@ class Example:
             starts=np.append(0, np.cumsum(sizes)).astype(np.int32),
             ngrams=random.integers(2 * self.slots, size=sizes.sum(), dtype=np.int32),
             shares=random.uniform(0.05, 0.5, sizes.sum()).astype(np.float32),
+            gains=random.uniform(0.3, 1.5, len(words)).astype(np.float32),
         )
 
     def _documents(self, random: np.random.Generator, text: Windows) -> Documents:

@@ -100,6 +100,7 @@ def train_subwords(task, tables, page):
     np.add.at(writing, (owners, words + page.ngrams), page.shares)
     reading[bags, page.words] = 1
     writing[bags, page.words] = 1 - writing.sum(axis=1) / (sizes + 1)
+    writing *= page.gains[:, None]
     text, tally = page.text, Tally()
     by_bag = dataclasses.replace(task, shapes={"input": (max(len(bags), len(text.keep)), task.dim)})
     for number in range(len(text.pools)):

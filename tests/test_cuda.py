@@ -90,6 +90,7 @@ def test_conformance_on_fibres(check):
         ("skipgram-short", "__syncwarp();  // every lane", "//"),
         ("skipgram-short", "ring + j % RING * ENTRY;", "ring + (j + 1) % RING * ENTRY;"),
         ("cbow-short", "drawn + k", "drawn + k + 1"),
+        ("skipgram-subwords-short", " * gains[bag]", ""),
         ("skipgram-subwords-short", "1.0f - taken / (end - start + 1)", "1.0f"),
         ("doc2vec-short", "document.add(hidden);", ";"),
         ("glove-short", "i != j && ", "i < j && "),

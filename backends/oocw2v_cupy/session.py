@@ -124,12 +124,12 @@ class CupySession:
         """The kernel's third table, and the arrays that name its rows."""
         unused = self._work.buffer("unused", 0)
         if isinstance(page, Subwords):
-            arrays = self._arrays(page, "words", "starts", "ngrams", "shares")
+            arrays = self._arrays(page, "words", "starts", "ngrams", "shares", "gains")
             return [*self._table("ngrams", page.text), *arrays]
         if isinstance(page, Documents):
-            arrays = [*self._arrays(page, "documents"), unused, unused, unused]
+            arrays = [*self._arrays(page, "documents"), *[unused] * 4]
             return [*self._table("documents", page.text), *arrays]
-        return [unused, unused, unused, 0, unused, unused, unused, unused]
+        return [unused, unused, unused, 0, *[unused] * 5]
 
     def _windows(self, whole: Windows | Subwords | Documents, most: int) -> tuple[int, list[Any]]:
         page = whole if isinstance(whole, Windows) else whole.text

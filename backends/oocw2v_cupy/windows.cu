@@ -65,7 +65,7 @@ __device__ __forceinline__ void check_in(
 struct Bags {
     Table ngrams;
     const int *words, *starts, *slots;
-    const float* shares;
+    const float *shares, *gains;
 
     // Like `check_out`, for an entry of the ring.
     __device__ __forceinline__ float compose(const Table& inputs, int bag, float pull, float* entry) const {
@@ -89,7 +89,7 @@ struct Bags {
 
     __device__ __forceinline__ void hand_back(const Table& inputs, int bag, float pull, const float* entry) const {
         const int start = starts[bag], end = starts[bag + 1];
-        const float own = entry[64 * PARTS];
+        const float own = entry[64 * PARTS] * gains[bag];
         float taken = 0.0f;
         for (int base = start; base < end; base += 32) {
             const int mine = base + threadIdx.x, count = end - base < 32 ? end - base : 32;
@@ -167,7 +167,7 @@ extern "C" __global__ void __launch_bounds__(32) train_windows(
     float* output_values, int* output_holders, const bool* frozen_outputs, int frozen_outputs_length,
     // The n-grams or the documents; and for each token its document, or for each bag its word.
     float* other_values, int* other_holders, const bool* frozen_others, int frozen_others_length,
-    const int* owners, const int* starts, const int* ngrams, const float* shares,
+    const int* owners, const int* starts, const int* ngrams, const float* shares, const float* gains,
     const int* contexts, const int* centres, const int* pools, const unsigned* keys,
     const float* rates, const float* keep, int keep_length,
     int blocks, int length, int margin, int stripe, int pool_length,
@@ -175,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(32) train_windows(
     const Table inputs = {input_values, input_holders, frozen_inputs, frozen_inputs_length};
     const Table outputs = {output_values, output_holders, frozen_outputs, frozen_outputs_length};
     const Table others = {other_values, other_holders, frozen_others, frozen_others_length};
-    const Bags bags = {others, owners, starts, ngrams, shares};
+    const Bags bags = {others, owners, starts, ngrams, shares, gains};
     const int lane = threadIdx.x;
     __shared__ float shared_ring[SHARED_RING ? RING * ENTRY : 1];
     // A lane touches only its own columns of the ring, so the ring needs no barrier.

@@ -45,7 +45,7 @@ class SubwordTrainer:
             bags = page.words, page.starts, page.ngrams, *page.firsts[number : number + 2].tolist()
             self._compose(*rows, *bags)
             tally += worker.train(tables, text, (0, len(text.keys)))
-            self._hand_back(*rows, *bags, page.shares)
+            self._hand_back(*rows, *bags, page.shares, page.gains)
         return tally
 
 
@@ -102,7 +102,7 @@ def _kernels(lanes: int, width: int) -> tuple[Callable[..., None], Callable[...,
                 _add(lanes, width, 0, (vector, row, weight, _upcoming(ngrams, slots, i + AHEAD)))
             _copy(lanes, width, 0, (address(before, bag - first, 0), vector, vector))
 
-    @compiled(*tables, *bags, INT, INT, reads("float32"))
+    @compiled(*tables, *bags, INT, INT, reads("float32"), reads("float32"))
     def hand_back(
         inputs: Array,
         ngrams: Array,
@@ -114,6 +114,7 @@ def _kernels(lanes: int, width: int) -> tuple[Callable[..., None], Callable[...,
         first: int,
         last: int,
         shares: Array,
+        gains: Array,
     ) -> None:
         for bag in range(first, last):
             change, own = address(vectors, bag - first, 0), address(inputs, words[bag], 0)
@@ -121,9 +122,10 @@ def _kernels(lanes: int, width: int) -> tuple[Callable[..., None], Callable[...,
             taken = np.float32(0)
             for i in range(starts[bag], starts[bag + 1]):
                 row = address(ngrams, slots[i], 0)
-                _add(lanes, width, 0, (row, change, shares[i], _upcoming(ngrams, slots, i + AHEAD)))
-                taken += shares[i]
-            rest = np.float32(1 - taken / (starts[bag + 1] - starts[bag] + 1))
+                size = gains[bag] * shares[i]
+                _add(lanes, width, 0, (row, change, size, _upcoming(ngrams, slots, i + AHEAD)))
+                taken += size
+            rest = np.float32(gains[bag] - taken / (starts[bag + 1] - starts[bag] + 1))
             _add(lanes, width, 0, (own, change, rest, own))
 
     return compose, hand_back

@@ -22,7 +22,8 @@ def train_subwords(task: Task, tables: Mapping[str, Floats], page: Subwords) -> 
         vectors = before.copy()
         tally += train_windows(task, {**tables, "input": vectors}, page.stripe(number))
 
-        for bag, own, change in zip(bags, members, vectors - before, strict=True):
+        changes = (vectors - before) * page.gains[bags, None]
+        for bag, own, change in zip(bags, members, changes, strict=True):
             shares = page.shares[own].astype(change.dtype)
             np.add.at(ngrams, page.ngrams[own], np.outer(shares, change))
             inputs[page.words[bag]] += (1 - shares.sum() / (len(shares) + 1)) * change

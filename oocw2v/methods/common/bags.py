@@ -1,16 +1,17 @@
 """Stripes whose tokens are bags of rows: a word's own, and those of its n-grams."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from oocw2v.backend import Subwords
-from oocw2v.base.arrays import Array, Ids
+from oocw2v.base.arrays import Array, Floats, Ids, spans
+from oocw2v.base.disk import Readable
 from oocw2v.base.jit import FLOAT, compiled, reads, writes
 from oocw2v.base.workspace import refuse_strays
 from oocw2v.corpus.ngrams import Bags
+from oocw2v.methods.common import frequencies
 from oocw2v.methods.common.buckets import Buckets
 from oocw2v.methods.common.spellings import Spellings, distinct_in
 from oocw2v.methods.common.stripes import Extended, Stripes, rows_in
@@ -18,42 +19,54 @@ from oocw2v.paging.schedule import Layout, Loaded, Place
 from oocw2v.store.journal import Journal
 from oocw2v.store.ngrams import NGRAMS
 
-# The words of a stripe are trained apart, so their changes to an n-gram that they share would add
-# up and overshoot. It takes the sum of at most this many; of more, as many times their mean.
-CROWD = float(os.environ.get("CROWD", 4))
+# The words of a stripe are trained apart, so their changes to the n-grams that they share add up.
+# Where a word's n-grams have more sharers than this on average, the sum would overshoot.
+CROWD = 32
 _COUNTERS = 1 << 16  # a stripe's n-grams are counted by their low bits, which seldom clash
 
+# A word's gain falls with the root of its count, as AdaGrad's steps do. It is 1 at this count, or
+# at this share of all tokens if that is more.
+EVEN_COUNT, EVEN_SHARE = 128, 1e-5
+LEAST_GAIN, MOST_GAIN = 0.1, 1.5
 
-@compiled(*[reads("int32")] * 3, FLOAT, reads("float32"), writes("int32"), writes("float32"))
-def _share(
-    firsts: Array,
-    starts: Array,
-    ngrams: Array,
-    crowd: float,
-    power: float,
-    sharers: Array,
-    shares: Array,
+
+class Gains:
+    """Frequent words are muted, or they would drown the rare ones in the n-grams they share."""
+
+    def __init__(self, counts: Readable, tokens: float) -> None:
+        even = max(EVEN_COUNT, EVEN_SHARE * tokens)
+        rows, gains = [], []
+        for start, end in spans(len(counts), frequencies.ROWS_AT_ONCE):
+            seen = counts.read(start, end)
+            muted = np.flatnonzero(seen > even / MOST_GAIN**2)  # at most 225,000 in all
+            rows.append(start + muted)
+            gains.append(np.maximum(LEAST_GAIN, np.sqrt(even / seen[muted])))
+        self._rows = np.concatenate([*rows, [len(counts)]]).astype(np.int32)
+        self._gains = np.concatenate([*gains, [MOST_GAIN]]).astype(np.float32)
+
+    def of(self, rows: Ids) -> Floats:
+        places = self._rows.searchsorted(rows)
+        return np.where(self._rows[places] == rows, self._gains[places], np.float32(MOST_GAIN))
+
+
+@compiled(*[reads("int32")] * 3, FLOAT, writes("int32"), writes("float32"))
+def _cut_shares(
+    firsts: Array, starts: Array, ngrams: Array, crowd: float, sharers: Array, shares: Array
 ) -> None:
+    """Those of crowded words in their crowded n-grams."""
     for stripe in range(len(firsts) - 1):
-        all_ngrams = ngrams[starts[firsts[stripe]] : starts[firsts[stripe + 1]]]
-        for ngram in all_ngrams:
+        sharers[:] = 0
+        for ngram in ngrams[starts[firsts[stripe]] : starts[firsts[stripe + 1]]]:
             sharers[ngram & _COUNTERS - 1] += 1
         for bag in range(firsts[stripe], firsts[stripe + 1]):
-            own, out = ngrams[starts[bag] : starts[bag + 1]], shares[starts[bag] :]
-            total = np.float32(0)
-            for i in range(len(own)):
-                out[i] = power[min(sharers[own[i] & _COUNTERS - 1], 255)]
-                total += out[i]
-            load = np.float32(0)
-            for i in range(len(own)):
-                out[i] *= len(own) / total
-                load += out[i] * sharers[own[i] & _COUNTERS - 1] / (len(own) + 1)
-            for i in range(len(own)):
-                out[i] *= np.float32(crowd) / max(
-                    np.float32(crowd), min(sharers[own[i] & _COUNTERS - 1], load)
-                )
-        for ngram in all_ngrams:
-            sharers[ngram & _COUNTERS - 1] = 0
+            start, end, total = starts[bag], starts[bag + 1], 0
+            for ngram in ngrams[start:end]:
+                total += sharers[ngram & _COUNTERS - 1]
+            average = total / (end - start + 1)
+            if average > crowd:
+                for i in range(start, end):
+                    crowding = min(average, sharers[ngrams[i] & _COUNTERS - 1])
+                    shares[i] = crowd / max(crowd, crowding)
 
 
 class BagStripes(Extended):
@@ -63,10 +76,11 @@ class BagStripes(Extended):
         stripes: Stripes,
         spellings: Spellings,
         buckets: Buckets,
+        gains: Gains,
         layout: Layout,
     ) -> None:
         super().__init__(stripes, f"{stripes.kernel}-subwords", NGRAMS, layout, len(buckets))
-        self._spellings, self._buckets = spellings, buckets
+        self._spellings, self._buckets, self._gains = spellings, buckets, gains
         self._work = journal.store.work
 
     def _bags(self, start: int, end: int) -> Bags:
@@ -85,15 +99,8 @@ class BagStripes(Extended):
 
         words = place("input", found.rows)
         keep = np.append(by_slot.keep, np.float32(1)).take(words, mode="clip")
-        shares = np.empty(len(bags.ngrams), np.float32)
-        _share(
-            found.firsts,
-            *bags,
-            CROWD,
-            np.arange(256, dtype=np.float32) ** float(os.environ.get("X") or 0),
-            np.zeros(_COUNTERS, np.int32),
-            shares,
-        )
+        shares = np.ones(len(bags.ngrams), np.float32)
+        _cut_shares(found.firsts, *bags, CROWD, np.empty(_COUNTERS, np.int32), shares)
         page = Subwords(
             text=replace(by_slot, contexts=found.places.reshape(text.shape), keep=keep),
             firsts=found.firsts,
@@ -101,5 +108,6 @@ class BagStripes(Extended):
             starts=bags.starts,
             ngrams=place(NGRAMS, bags.ngrams),
             shares=shares,
+            gains=self._gains.of(found.rows),
         )
         return Loaded(page, end, tokens)

@@ -8,7 +8,6 @@ words' vectors, and at the end to the stored n-grams.
 import functools
 import itertools
 import math
-import os
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -17,7 +16,7 @@ from oocw2v.base.arrays import Floats, spans
 from oocw2v.base.rowset import RowSet
 from oocw2v.corpus.ngrams import Bags, bags_of, bytes_at_once, sums_of
 from oocw2v.methods.common import anchoring, blocks, stripes
-from oocw2v.methods.common.bags import BagStripes
+from oocw2v.methods.common.bags import BagStripes, Gains
 from oocw2v.methods.common.buckets import Buckets
 from oocw2v.methods.common.method import Outcome
 from oocw2v.methods.common.spellings import RowKeys, Spellings, distinct_in
@@ -33,7 +32,7 @@ from oocw2v.store.records import FileRecord, PatchRecord, TableRecord
 from oocw2v.store.tables import Table
 
 # Stripes are cut up until one has about so many n-grams, so that two fit in the least budget.
-STRIPE_NGRAMS = int(os.environ.get("SN", 10_000))
+STRIPE_NGRAMS = 10_000
 MOST_CUTS = 32
 SAMPLED_STRIPES = 8
 
@@ -76,7 +75,9 @@ class SubwordMethod(WindowMethod):
         spellings = Spellings(journal, self._keys, first.stored, settings.window, first.cuts)
         most = journal.stage("most-ngrams", int, lambda: self._most_ngrams(spellings))
         layout = _layout(settings, most)
-        return BagStripes(journal, first, spellings, self._buckets, layout)
+        counts = self._update.lifetime if self._update else self._data.counts
+        gains = Gains(counts, self._data.earlier_tokens + self._data.tokens)
+        return BagStripes(journal, first, spellings, self._buckets, gains, layout)
 
     def _keys_between(self, start: int, end: int) -> list[bytes]:
         vocabulary = self._data.vocabulary

@@ -57,7 +57,7 @@ class Update:
         self._new = self.excerpt.occurrences("new", self._texts["new"], self._edge)
         self._old = self.excerpt.occurrences("old", self._texts["old"], self._edge)
         lifetime = self.excerpt.counts_in(data.vocabulary)
-        self._lifetime = mapped(lifetime, lambda counts: counts.clip(min=1))
+        self.lifetime = mapped(lifetime, lambda counts: counts.clip(min=1))
         self._tokens = max(1, data.earlier_tokens + data.tokens)
         self.phases = self._schedules(math.ceil(wanted))
 
@@ -88,7 +88,7 @@ class Update:
         """Of the rows' counts in the new text, in the replayed text, and over the model's life."""
 
         def read(start: int, end: int) -> Array:
-            columns = self._new, self._old, self._lifetime
+            columns = self._new, self._old, self.lifetime
             return formula(*(column.read(start, end).astype(np.float64) for column in columns))
 
         return Computed(np.dtype(np.float64), len(self.excerpt), read)
@@ -116,7 +116,7 @@ class Update:
             )
 
         shares = self._by_row(kept_by_subsampling), lifelong.counts, recent.counts
-        found = frequencies.survey(self._lifetime, settings.sample, 0, self._tokens)
+        found = frequencies.survey(self.lifetime, settings.sample, 0, self._tokens)
         found = found._replace(hottest=max(1e-9, *map(frequencies.largest_share, shares)))
 
         def stream(name: str, noise: Noise, run: Settings, share: int) -> Stream:
@@ -165,7 +165,7 @@ class Update:
 
     def _kept(self, if_imported: float, if_new: float) -> Callable[[int, int], Array]:
         def kept(start: int, end: int) -> Array:
-            counts = self._new.read(start, end), self._lifetime.read(start, end)
+            counts = self._new.read(start, end), self.lifetime.read(start, end)
             shares = anchoring.share_kept(*counts, self.new_share)
             shares[: max(0, self.excerpt.imported - start)] = if_imported
             shares[max(0, self.excerpt.old - start) :] = if_new
