@@ -45,7 +45,7 @@ def source_of(model: Snapshot, name: str | None) -> Source:
     if name not in tables or "keys" in tables[name]:
         raise SettingsError(
             f"{model.store.path} has no {name} vectors: it holds only those that were imported, "
-            "or extracted for serving. Leave out --table"
+            "embedded or extracted for serving. Leave out --table"
         )
     return Source(model.table(name))
 

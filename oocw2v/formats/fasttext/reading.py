@@ -57,7 +57,7 @@ class FastTextFile:
             raise self._damaged()
         if header.pruned >= 0:
             raise self._quantised()
-        if header.model == layout.SUPERVISED or header.labels:
+        if header.model == layout.SUPERVISED:
             raise self._classifier(header)
         try:
             layout.settings_of(header._replace(dim=1), None)
@@ -70,7 +70,9 @@ class FastTextFile:
 
     def words(self) -> Iterator[Word]:
         """Those that a model can hold. All must be read before the matrices."""
-        for place, (key, seen) in enumerate(self._entries(self.header.words)):
+        for place, (key, seen) in enumerate(self._entries(self.header.entries)):
+            if place >= self.header.words:
+                continue  # skipgram and cbow list a text's labels too, but give them no rows
             kept = self._checks.kept(f"word {place + 1}", key)
             if kept:
                 yield Word(place, kept, seen)
