@@ -116,8 +116,17 @@ def test_searches_for_unseen_words(peer, imported):
     assert near[0][0] == peer.wv.most_similar("cafés")[0][0]
 
 
+def test_predict_takes_unseen_words(peer, imported):
+    counts = np.array([peer.wv.get_vecattr(key, "count") for key in peer.wv.index_to_key])
+    scores = peer.syn1neg @ peer.wv[["cafés", "a"]].mean(axis=0) + 0.5 * np.log(counts)
+    expected = dict(zip(peer.wv.index_to_key, scores.tolist(), strict=True))
+    del expected["a"]
+    found = imported.predict(["cafés", "a"], topn=len(imported))
+    assert dict(found) == pytest.approx(expected, abs=1e-4)
+
+
 def test_evaluate_scores_unseen_words(peer, imported, saved):
-    pairs = [("café", "cafés"), ("naïve", "東京都"), ("t0_0", "t0_1"), ("t0_9", "a")]
+    pairs = [("café", "cafés"), ("naïve", "東京都"), ("t0_0", "t0_1"), ("straße", "a")]
     lines = (f"{one}\t{other}\t{peer.wv.similarity(one, other)}\n" for one, other in pairs)
     scores = imported.evaluate(saved("ratings.tsv", "".join(lines)))
     assert (scores["known"], scores["unseen"]) == (4, 3)
@@ -183,6 +192,16 @@ def test_a_trained_model_is_exported(tmp_path):
     assert close(theirs[KNOWN + UNSEEN], model[KNOWN + UNSEEN]) and model[UNSEEN].any(axis=1).all()
 
 
+def test_an_unseen_word_is_joined_only_if_it_holds_a_phrase_or_a_space(tmp_path):
+    options = QUICK | {"subwords": (2, 4), "buckets": 5000, "phrases": 1, "tokenizer": "words"}
+    model = oocw2v.train(tmp_path / "m", [*map(" ".join, SENTENCES)], **options)
+    assert model.tokenize("東京都") == ["東_京", "都"]
+    model.export(tmp_path / "v.bin", "fasttext")
+    theirs = load_facebook_model(str(tmp_path / "v.bin")).wv
+    typed = ["自然", "covid-19", "東京都", "Red Oak"]
+    assert close(model[typed], theirs[["自然", "covid-19", "東_京_都", "red_oak"]])
+
+
 def test_a_pytorch_commit_moves_only_its_words(imported, tmp_path):
     torch = pytest.importorskip("torch")
     from oocw2v.torch import Embedding
@@ -217,6 +236,14 @@ def test_a_file_without_ngrams(saved, fresh, changes):
     assert vectors_of(model).tolist() == [[0, 0], [1, 1]]
     with pytest.raises(KeyError):
         model["elm"]
+
+
+def test_the_labels_in_a_skipgram_model_have_no_rows(saved, fresh):
+    last = b"</s>\0" + ENTRY.pack(8, 0)
+    data = handmade(entries=3, labels=1).replace(last, last + b"__label__a\0" + ENTRY.pack(9, 1))
+    model = oocw2v.load_vectors(fresh(), saved("labels.bin", data))
+    plain = oocw2v.load_vectors(fresh(), saved("plain.bin", handmade()))
+    assert list(model) == list(plain) and close(model[["oak", "elm"]], plain[["oak", "elm"]])
 
 
 def test_odd_words_keep_their_own_rows(saved, fresh, caplog):

@@ -205,6 +205,14 @@ def test_queries_take_a_phrase_as_it_is_written(trained):
     assert "never seen as one phrase (the model reads it as 'zebra café_olé')" in refusal
 
 
+def test_two_cells_of_a_list_of_keys_are_no_phrase(saved, tmp_path):
+    text = [*TEXT, *[["page", "5"], ["page"]] * 9]
+    model = oocw2v.train(tmp_path / "m", text, **OPTIONS | {"tokenizer": "words"})
+    for line, key in [("Page 5", "page_5"), ("page\t5", "page"), ("page,5", "page")]:
+        model.export(tmp_path / "out.npy", keys=saved("keys.txt", line))
+        assert (tmp_path / "out.npy.keys.txt").read_text() == f"{key}\n"
+
+
 def test_a_set_of_questions_may_have_phrases(trained, saved):
     ratings = "New York\tw1\t3\nw2\tcafé olé\t1\nw1\tw2\t2\n"
     spaced, joined = saved("a.tsv", ratings), saved("b.tsv", ratings.replace(" ", "_"))

@@ -88,6 +88,7 @@ class _Words:
 
     def __init__(self, model: Snapshot, questions: Questions, limit: int) -> None:
         self._model, self._folded = model, list(questions.words)
+        self._unfolded = questions.unfolded
         self.ngrams = lookup.ngrams_of(model)
         self.rows = _rows_of(model, questions.words, limit)
         self.has_row = np.array([bool(each) for each in self.rows])
@@ -98,15 +99,16 @@ class _Words:
         rows = [self.rows[word][0] if self.rows[word] else 0 for word in words.tolist()]
         vectors = self._model.vectors.gather(np.array(rows))
         for place in np.flatnonzero(~self.has_row[words]).tolist():
-            vectors[place] = self._by_subwords(self._folded[words[place]].lower())
+            vectors[place] = self._by_subwords(self._folded[words[place]])
         return unit(vectors)
 
-    def _by_subwords(self, word: str) -> Floats:
+    def _by_subwords(self, folded: str) -> Floats:
         assert self.ngrams is not None
+        word = self._unfolded.get(folded, folded.lower())
         row = lookup.find(self._model, word)  # it may lie beyond the limit
         if row >= 0:
             return self._model.vectors.row(row)
-        return self.ngrams.vector(lookup.respelt(self._model, word))
+        return self.ngrams.vector(lookup.spelt_for_ngrams(self._model, word))
 
 
 def _scores(searcher: Searcher, questions: Questions, limit: int) -> dict[str, Any]:

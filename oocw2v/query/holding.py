@@ -95,7 +95,7 @@ class Holder:
         return self.ngrams.vector(self._spelt(given))
 
     def _spelt(self, given: Any) -> str:
-        return lookup.respelt(self.model, lookup.as_key(given))
+        return lookup.spelt_for_ngrams(self.model, lookup.as_key(given))
 
     def vectors(self, keys: Sequence[Any], *, required: bool) -> tuple[Floats, Array]:
         """A copy of the keys' vectors, and which are in the vocabulary.

@@ -13,6 +13,7 @@ from oocw2v.store.snapshot import Snapshot
 
 BYTES_PER_KEY = 100  # what a caller's list of the missing keys takes for each, beside its text
 _ESCAPES = {"\\t": "\t", "\\n": "\n", "\\r": "\r"}  # as `vocab` and `similar` print them
+_BETWEEN_CELLS = re.compile(r"\t|[,;](?! )")
 
 
 def keys_in(
@@ -30,7 +31,7 @@ def keys_in(
             continue
         if indexed:
             line = line.partition(",")[2]
-        known = (key for key in _readings(line) if lookup.find(model, key) >= 0)
+        known = (key for key in _readings(line) if _is_key(model, key))
         key = next(known, None)
         if key is not None:
             found = True
@@ -45,6 +46,13 @@ def keys_in(
             yield line.strip()
     if required and not found:
         raise InputError(f"no line of {path} is a key of the model; give one key to a line")
+
+
+def _is_key(model: Snapshot, text: str) -> bool:
+    """Two cells of a table are no phrase: `chapter,5` is a key and its count."""
+    if model.settings.phrases and _BETWEEN_CELLS.search(text):
+        return model.vocabulary.row(text) >= 0
+    return lookup.find(model, text) >= 0
 
 
 def _readings(line: str) -> Iterator[str]:

@@ -41,6 +41,16 @@ def respelt(model: Snapshot, key: str) -> str:
     return spell(key, tokenizer)
 
 
+def spelt_for_ngrams(model: Snapshot, key: str) -> str:
+    """As `respelt`, but `covid-19` stays whole, as in fastText, unless it holds a phrase."""
+    tokenizer = model.settings.tokenizer
+    if model.settings.phrases and len(key.split()) == 1:
+        words = _words_in(key, tokenizer)
+        if join_phrases(model, words) == words:
+            return spell(key, tokenizer)
+    return respelt(model, key)
+
+
 def _words_in(key: str, tokenizer: str) -> list[str]:
     return [word for line in sentences_of(key, tokenizer) for word in line]
 
@@ -53,14 +63,6 @@ def find(model: Snapshot, given: Any) -> int:
         return row
     spelt = respelt(model, key)
     return -1 if spelt == key else model.vocabulary.row(spelt)
-
-
-def row_of(model: Snapshot, given: Any) -> int:
-    """As `find`, but a missing key is an error that says why it is missing."""
-    row = find(model, given)
-    if row < 0:
-        raise missing_key(model, given)
-    return row
 
 
 def ngrams_of(model: Snapshot) -> NgramRows | None:

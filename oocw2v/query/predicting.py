@@ -13,7 +13,7 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.errors import InputError, SettingsError
-from oocw2v.query import lookup
+from oocw2v.query.holding import Holder
 from oocw2v.query.narrowing import Narrowing
 from oocw2v.query.search import Searcher
 from oocw2v.query.similar import Query
@@ -56,16 +56,18 @@ def biases_of(model: Snapshot, rows: Array) -> Floats:
     return _weighted(model, model.vocabulary.counts_of(distinct)[places])
 
 
-def query(model: Snapshot, keys: Any) -> Query:
+def query(holder: Holder, keys: Any) -> Query:
     """The mean of the input vectors of one key or several, which keep their lengths."""
     is_single = isinstance(keys, str | bytes) or not isinstance(keys, Iterable)
-    rows = [lookup.row_of(model, key) for key in ([keys] if is_single else keys)]
-    if not rows:
+    listed, table = [keys] if is_single else list(keys), holder.model.vectors
+    if not listed:
         raise InputError("predict needs at least one key")
-    total = np.zeros(model.vectors.width, np.float64)
-    for start, end in spans(len(rows), model.vectors.batch):
-        total += model.vectors.gather(np.array(rows[start:end])).sum(axis=0, dtype=np.float64)
-    return Query((total / len(rows)).astype(np.float32), rows)
+    total = np.zeros(table.width, np.float64)
+    for start, end in spans(len(listed), table.batch):
+        vectors, _ = holder.vectors(listed[start:end], required=True)
+        total += vectors.sum(axis=0, dtype=np.float64)
+    rows = [row for row in map(holder.find, listed) if row >= 0]  # an unseen word has none
+    return Query((total / len(listed)).astype(np.float32), rows)
 
 
 def scores(model: Snapshot, queries: Floats, rows: int) -> Iterator[tuple[int, Floats]]:
@@ -82,7 +84,7 @@ def predicted(
 ) -> Iterator[tuple[str, float]]:
     """(key, score), best first, leaving out the keys asked about."""
     output_table(searcher.model)
-    asked, scope = query(searcher.model, keys), searcher.scope(narrowing)
+    asked, scope = query(searcher.holder, keys), searcher.scope(narrowing)
     found = searcher.predicting.ranked(
         asked.vector, count, asked.rows, scope, exact=narrowing.exact
     )

@@ -56,6 +56,7 @@ class Questions:
     def __init__(self, path: str, spare_bytes: int) -> None:
         self.path, self._spare_bytes = path, spare_bytes
         self.words: dict[str, int] = {}  # folded
+        self.unfolded: dict[str, str] = {}  # the lower case that folding loses, as of ß
         self.sections: dict[str, int] = {}
         self.ratings = array("d")  # for each question of a similarity set
         self.in_section = array("i")  # for each analogy
@@ -108,7 +109,12 @@ class Questions:
                 )
 
     def _add(self, words: list[str]) -> None:
-        self._asked.extend(self._numbered(fold(word), self.words) for word in words)
+        for word in words:
+            folded = fold(word)
+            if folded not in self.words and folded.lower() != word.lower():
+                self.unfolded[folded] = word.lower()
+                self._spare_bytes -= BYTES_PER_WORD + 4 * len(word)
+            self._asked.append(self._numbered(folded, self.words))
         self._spare_bytes -= BYTES_PER_QUESTION
         if self._spare_bytes < 0:
             raise TooLarge(
