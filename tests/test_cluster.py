@@ -64,11 +64,16 @@ def test_the_merge_adds_what_differs_and_averages_what_agrees():
     assert values.tolist() == [[3, 3, 3], [3, 3, 1], [1, 1, 1]]
 
 
-@pytest.mark.parametrize("method", methods.names())
-def test_train_and_update_do_the_work_of_one_machine(tmp_path, client, topical_text, method):
+@pytest.mark.parametrize(
+    ("method", "subwords"), [*((name, None) for name in methods.names()), ("skipgram", (3, 4))]
+)
+def test_train_and_update_do_the_work_of_one_machine(
+    tmp_path, client, topical_text, method, subwords
+):
     new = topical_sentences(2000, (5, 6), seed=1)
+    options = OPTIONS | {"method": method, "subwords": subwords}
     models = [
-        oocw2v.train(tmp_path / name, topical_text, **OPTIONS, method=method, cluster=where)
+        oocw2v.train(tmp_path / name, topical_text, **options, cluster=where)
         for name, where in (("alone", None), ("spread", client))
     ]
     assert totals(tmp_path / "spread") == totals(tmp_path / "alone")

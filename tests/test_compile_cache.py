@@ -157,7 +157,7 @@ def test_first_runs_at_once_and_on_another_processor(toy):
 
 def training_kernel_revision():
     with mock.patch.object(windows, "compiled", lambda *_: fingerprint):
-        return windows._kernel.__wrapped__(False, 8, 8, 5)
+        return windows.kernel.__wrapped__(False, False, 8, 8, 5)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +188,8 @@ with install_recorder("numba:compile") as compilations:
         source = open(module.module_finder.find_spec(module.name).origin).read()
         if "@compiled(" in source:
             importlib.import_module(module.name)
-    oocw2v_numba.windows._kernel(False, oocw2v_numba.rows.LANES, oocw2v_numba.rows.padded(8), 5)
+    from oocw2v_numba import rows, windows
+    windows.kernel(False, False, rows.LANES, rows.padded(8), 5)
 print(len(compilations.buffer))
 """
     counts = []
