@@ -159,11 +159,13 @@ def test_keys_with_no_ngrams_or_with_thousands(tmp_path, key):
     assert model.similarity(a, b) > model.similarity(a, e)
 
 
+@pytest.mark.parametrize("keys", [16, 300, 3000])
 @pytest.mark.parametrize("method", METHODS)
-def test_keys_that_share_nearly_every_ngram_stay_sane(tmp_path, method):
-    numbers = np.random.default_rng(0).integers(3000, size=(2000, 20))
+def test_keys_that_share_nearly_every_ngram_stay_sane(tmp_path, method, keys):
+    random = np.random.default_rng(0)
+    numbers = random.integers(keys // 4, size=(1000, 20)) * 4 + random.integers(4, size=(1000, 1))
     corpus = [[f"https://example.org/item/{each}" for each in line] for line in numbers]
-    options = OPTIONS | {"method": method, "window": 10, "threads": 2}
+    options = OPTIONS | {"method": method, "window": 15, "lr": 0.08, "threads": 2}
     model = oocw2v.train(tmp_path / "m", corpus, **options)
     assert np.linalg.norm(vectors_of(model), axis=1).max() < 10
     assert last_run(tmp_path / "m")["losses"][-1] < 6 * np.log(2)

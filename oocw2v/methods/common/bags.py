@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oocw2v.backend import Subwords
+from oocw2v.backend import Subwords, Windows
 from oocw2v.base.arrays import Array, Floats, Ids, spans
 from oocw2v.base.disk import Readable
 from oocw2v.base.jit import FLOAT, compiled, reads, writes
@@ -13,16 +13,17 @@ from oocw2v.base.workspace import refuse_strays
 from oocw2v.corpus.ngrams import Bags
 from oocw2v.methods.common import frequencies
 from oocw2v.methods.common.buckets import Buckets
-from oocw2v.methods.common.spellings import Spellings, distinct_in
+from oocw2v.methods.common.spellings import Distinct, Spellings, distinct_in
 from oocw2v.methods.common.stripes import Extended, Stripes, rows_in
 from oocw2v.paging.schedule import Layout, Loaded, Place
 from oocw2v.store.journal import Journal
 from oocw2v.store.ngrams import NGRAMS
 
 # The words of a stripe are trained apart, so their changes to the n-grams that they share add up.
-# Where a word's n-grams have more sharers than this on average, the sum would overshoot.
-CROWD = 32
-_COUNTERS = 1 << 16  # a stripe's n-grams are counted by their low bits, which seldom clash
+# A word's *pull* is about how much of the way to its goal a stripe takes it. The pulls on a word's
+# n-grams may average this much; more would overshoot.
+MOST_PULL = 2.0
+_COUNTERS = 1 << 15  # a stripe's n-grams are told apart by their low bits, which seldom clash
 
 # A word's gain falls with the root of its count, as AdaGrad's steps do. It is 1 at this count, or
 # at this share of all tokens if that is more.
@@ -49,24 +50,40 @@ class Gains:
         return np.where(self._rows[places] == rows, self._gains[places], np.float32(MOST_GAIN))
 
 
-@compiled(*[reads("int32")] * 3, FLOAT, writes("int32"), writes("float32"))
+@compiled(*[reads("int32")] * 3, reads("float32"), FLOAT, writes("float32"), writes("float32"))
 def _cut_shares(
-    firsts: Array, starts: Array, ngrams: Array, crowd: float, sharers: Array, shares: Array
+    firsts: Array,
+    starts: Array,
+    ngrams: Array,
+    pulls: Array,
+    most: float,
+    sums: Array,
+    shares: Array,
 ) -> None:
     """Those of crowded words in their crowded n-grams."""
     for stripe in range(len(firsts) - 1):
-        sharers[:] = 0
-        for ngram in ngrams[starts[firsts[stripe]] : starts[firsts[stripe + 1]]]:
-            sharers[ngram & _COUNTERS - 1] += 1
+        sums[:] = 0
         for bag in range(firsts[stripe], firsts[stripe + 1]):
-            start, end, total = starts[bag], starts[bag + 1], 0
+            for ngram in ngrams[starts[bag] : starts[bag + 1]]:
+                sums[ngram & _COUNTERS - 1] += pulls[bag]
+        for bag in range(firsts[stripe], firsts[stripe + 1]):
+            start, end, total = starts[bag], starts[bag + 1], np.float32(0)
             for ngram in ngrams[start:end]:
-                total += sharers[ngram & _COUNTERS - 1]
+                total += sums[ngram & _COUNTERS - 1]
             average = total / (end - start + 1)
-            if average > crowd:
+            if average > most:
                 for i in range(start, end):
-                    crowding = min(average, sharers[ngrams[i] & _COUNTERS - 1])
-                    shares[i] = crowd / max(crowd, crowding)
+                    pull = min(average, sums[ngrams[i] & _COUNTERS - 1])
+                    shares[i] = most / max(most, pull)
+
+
+def _shares(text: Windows, window: int, found: Distinct, bags: Bags, gains: Floats) -> Floats:
+    occurrences = np.bincount(found.places + 1, minlength=len(gains) + 1)[1:]
+    rates = np.repeat(text.rates[:: text.stripe], np.diff(found.firsts))
+    pulls = gains * np.minimum(1, occurrences * rates * (window + 1) / 2).astype(np.float32)
+    shares = np.ones(len(bags.ngrams), np.float32)
+    _cut_shares(found.firsts, *bags, pulls, MOST_PULL, np.empty(_COUNTERS, np.float32), shares)
+    return shares
 
 
 class BagStripes(Extended):
@@ -99,15 +116,14 @@ class BagStripes(Extended):
 
         words = place("input", found.rows)
         keep = np.append(by_slot.keep, np.float32(1)).take(words, mode="clip")
-        shares = np.ones(len(bags.ngrams), np.float32)
-        _cut_shares(found.firsts, *bags, CROWD, np.empty(_COUNTERS, np.int32), shares)
+        gains = self._gains.of(found.rows)
         page = Subwords(
             text=replace(by_slot, contexts=found.places.reshape(text.shape), keep=keep),
             firsts=found.firsts,
             words=words,
             starts=bags.starts,
             ngrams=place(NGRAMS, bags.ngrams),
-            shares=shares,
-            gains=self._gains.of(found.rows),
+            shares=_shares(by_slot, self._stripes.window, found, bags, gains),
+            gains=gains,
         )
         return Loaded(page, end, tokens)

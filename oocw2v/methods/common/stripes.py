@@ -94,7 +94,7 @@ class Stripes:
         self._shares = self._first.share, sum(stream.share for stream in streams[1:])
         self._frozen, self._frozen_at_first = frozen, {"input": warm_up or 0}
         self._warms_up = warm_up is not None
-        self.kernel = plain_kernel(settings)
+        self.kernel, self.window = plain_kernel(settings), settings.window
         self.rows: Mapping[str, int] = dict.fromkeys(layouts(settings), rows)
         self.worst_loss = 3 * (1 + settings.negative) * math.log(2)  # of zero vectors, thrice
         self.hottest = found.hottest
