@@ -4,6 +4,7 @@ Example: python tools/serving.py news.model calls compact text
 """
 
 import argparse
+import itertools
 import statistics
 import tempfile
 import time
@@ -76,18 +77,31 @@ def compact(args: argparse.Namespace, folder: Path) -> None:
 
 
 def text(args: argparse.Namespace, folder: Path) -> None:
-    runs = {"bin": [], "txt": []}
+    runs, memory = {"bin": [], "txt": []}, f"--memory={args.memory or '256M'}"
     for _ in range(3):
         for format, each in runs.items():
             out = folder / f"out.{format}"
-            each.append(measure([*OOCW2V, "export", args.model, out, "--memory", "128M"]))
-            out.unlink()
+            out.unlink(missing_ok=True)
+            each.append(measure([*OOCW2V, "export", args.model, out, memory]))
     for format, each in runs.items():
-        seconds, peak = (
-            statistics.median(run.seconds for run in each),
-            max(r.peak_mib for r in each),
-        )
-        print(f"export {format}: {seconds:.2f} s, peak {peak:.0f} MiB")
+        seconds = statistics.median(run.seconds for run in each)
+        cpu_seconds = statistics.median(run.cpu_seconds for run in each)
+        peak = max(run.peak_mib for run in each)
+        print(f"export {format}: {seconds:.1f} s, processor {cpu_seconds:.1f} s, {peak:.0f} MiB")
+    read_back(args.model, folder / "out.txt")
+
+
+def read_back(path: str, exported: Path) -> None:
+    import numpy as np
+
+    import oocw2v
+
+    with oocw2v.open(path) as model, exported.open("rb", 1 << 20) as file:
+        lines = itertools.islice(file, 1, None, 1000)
+        values = np.array([line.split()[1:] for line in lines], float).astype(np.float32)
+        stored = model.rows(np.arange(0, len(model), 1000))
+    changed = np.count_nonzero(values.view(np.int32) != stored.view(np.int32))
+    print(f"of the {stored.size:,} values in every 1,000th line, {changed:,} read back changed")
 
 
 def main() -> None:
@@ -96,7 +110,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("parts", nargs="+", choices=list(parts))
     parser.add_argument("--keys", type=int, default=50_000, help="for single calls")
-    parser.add_argument("--memory", help="for single calls")
+    parser.add_argument("--memory", help="for single calls, and for exports, which default to 256M")
     args = parser.parse_args()
     for name, part in parts.items():
         if name in args.parts:

@@ -9,15 +9,17 @@ import numpy as np
 
 from oocw2v.base import system
 from oocw2v.base.arrays import Array, Floats, spans, unit
-from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
+from oocw2v.base.budget import Budget
 from oocw2v.base.disk import Computed, Readable
+from oocw2v.base.units import MIB
 from oocw2v.errors import InputError, SettingsError
 from oocw2v.formats import decimals
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.tables import Table
 
 FLOATS_AT_ONCE = 1 << 18
-FLOATS_WORTH_COMPILING = 1 << 26  # fewer are text by the time that the compiler has loaded
+FLOATS_WORTH_COMPILING = 1 << 25  # fewer are text by the time that the compiler has loaded
+LEAST_TO_COMPILE = 256 * MIB  # the compiler and this one kernel add 115 MiB to the least budget
 MOST_THREADS = 3  # each holds a batch several times over, and all must fit in the least budget
 # A GloVe row is pairs of (as a word, as a context). Those of the vectors come after two others.
 _GLOVE_COLUMNS = {"input": slice(4, None, 2), "output": slice(5, None, 2)}
@@ -117,7 +119,7 @@ class Selection:
             yield from (each.result() for each in waiting)
 
     def _speller(self) -> decimals.Speller:
-        if self.count * self.dim < FLOATS_WORTH_COMPILING or self.budget.total < LEAST_TO_TRAIN:
+        if self.count * self.dim < FLOATS_WORTH_COMPILING or self.budget.total < LEAST_TO_COMPILE:
             return decimals.spelt
         from oocw2v.formats import compiled_decimals
 

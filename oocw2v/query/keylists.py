@@ -45,7 +45,10 @@ def keys_in(
                 )
             yield line.strip()
     if required and not found:
-        raise InputError(f"no line of {path} is a key of the model; give one key to a line")
+        raise InputError(
+            f"no line of {path} is a key of the model; give one key to a line, or a table with "
+            "the keys in its first column"
+        )
 
 
 def _is_key(model: Snapshot, text: str) -> bool:
