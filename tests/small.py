@@ -51,6 +51,7 @@ SIZES = {
     "oocw2v.methods.common.updating.SETTLING_EPOCHS": 1,
     "oocw2v.methods.common.recall.POSITIONS_AT_ONCE": 64,
     "oocw2v.methods.common.windows.STRIPE": 2,
+    "oocw2v.methods.common.bags.HELD_KEYS": 20,
     "oocw2v.methods.common.buckets.MOST_ORDERED": 1000,
     "oocw2v.methods.common.buckets.ORDERING_KEYS": 100,
     "oocw2v.methods.common.spellings.KEYS_AT_ONCE": 70,

@@ -5,125 +5,106 @@ from dataclasses import replace
 
 import numpy as np
 
-from oocw2v.backend import Subwords, Windows
-from oocw2v.base.arrays import Array, Floats, Ids, spans
-from oocw2v.base.disk import Readable
-from oocw2v.base.jit import FLOAT, compiled, reads, writes
+from oocw2v.backend import Subwords
+from oocw2v.base.arrays import Array, Ids, spans
+from oocw2v.base.jit import compiled, reads, writes
 from oocw2v.base.workspace import refuse_strays
-from oocw2v.corpus.ngrams import Bags
-from oocw2v.methods.common import frequencies
+from oocw2v.corpus.ngrams import Bags, bytes_at_once
+from oocw2v.methods.common import blocks
 from oocw2v.methods.common.buckets import Buckets
-from oocw2v.methods.common.spellings import Distinct, Spellings, distinct_in
+from oocw2v.methods.common.gains import Gains, shares_of
+from oocw2v.methods.common.spellings import Distinct, RowKeys, Spellings, distinct_in
 from oocw2v.methods.common.stripes import Extended, Stripes, rows_in
+from oocw2v.options import Settings
 from oocw2v.paging.schedule import Layout, Loaded, Place
 from oocw2v.store.journal import Journal
 from oocw2v.store.ngrams import NGRAMS
 
-# The words of a stripe are trained apart, so their changes to the n-grams that they share add up.
-# A word's *pull* is about how much of the way to its goal a stripe takes it. The pulls on a word's
-# n-grams may average this much; more would overshoot.
-MOST_PULL = 2.0
-_COUNTERS = 1 << 15  # a stripe's n-grams are told apart by their low bits, which seldom clash
-
-# A word's gain falls with the root of its count, as AdaGrad's steps do. It is 1 at this count, or
-# at this share of all tokens if that is more.
-EVEN_COUNT, EVEN_SHARE = 128, 1e-5
-LEAST_GAIN, MOST_GAIN = 0.1, 1.5
+HELD_KEYS = 1 << 15
+MEASURED_AT_ONCE = 32  # stripes
 
 
-class Gains:
-    """Frequent words are muted, or they would drown the rare ones in the n-grams they share."""
-
-    def __init__(self, counts: Readable, tokens: float) -> None:
-        even = max(EVEN_COUNT, EVEN_SHARE * tokens)
-        rows, gains = [], []
-        for start, end in spans(len(counts), frequencies.ROWS_AT_ONCE):
-            seen = counts.read(start, end)
-            muted = np.flatnonzero(seen > even / MOST_GAIN**2)  # at most 225,000 in all
-            rows.append(start + muted)
-            gains.append(np.maximum(LEAST_GAIN, np.sqrt(even / seen[muted])))
-        self._rows = np.concatenate([*rows, [len(counts)]]).astype(np.int32)
-        self._gains = np.concatenate([*gains, [MOST_GAIN]]).astype(np.float32)
-
-    def of(self, rows: Ids) -> Floats:
-        places = self._rows.searchsorted(rows)
-        return np.where(self._rows[places] == rows, self._gains[places], np.float32(MOST_GAIN))
+@compiled(*[reads("int32")] * 4, writes("int32"))
+def _join(firsts: Array, starts: Array, held: Array, spelt: Array, ngrams: Array) -> None:
+    """A bag is in `held` from its place in `firsts` on, or if that is -1, the next in `spelt`."""
+    taken = 0
+    for bag in range(len(firsts)):
+        own = ngrams[starts[bag] : starts[bag + 1]]
+        source = held[firsts[bag] :] if firsts[bag] >= 0 else spelt[taken:]
+        for i in range(len(own)):
+            own[i] = source[i]
+        if firsts[bag] < 0:
+            taken += len(own)
 
 
-@compiled(*[reads("int32")] * 3, reads("float32"), FLOAT, writes("float32"), writes("float32"))
-def _cut_shares(
-    firsts: Array,
-    starts: Array,
-    ngrams: Array,
-    pulls: Array,
-    most: float,
-    sums: Array,
-    shares: Array,
-) -> None:
-    """Those of crowded words in their crowded n-grams."""
-    for stripe in range(len(firsts) - 1):
-        sums[:] = 0
-        for bag in range(firsts[stripe], firsts[stripe + 1]):
-            for ngram in ngrams[starts[bag] : starts[bag + 1]]:
-                sums[ngram & _COUNTERS - 1] += pulls[bag]
-        for bag in range(firsts[stripe], firsts[stripe + 1]):
-            start, end, total = starts[bag], starts[bag + 1], np.float32(0)
-            for ngram in ngrams[start:end]:
-                total += sums[ngram & _COUNTERS - 1]
-            average = total / (end - start + 1)
-            if average > most:
-                for i in range(start, end):
-                    pull = min(average, sums[ngrams[i] & _COUNTERS - 1])
-                    shares[i] = most / max(most, pull)
+class StripeBags:
+    """Those of the first rows, which make most of a text, are held. Others are hashed anew."""
 
+    def __init__(
+        self, journal: Journal, settings: Settings, keys: RowKeys, buckets: Buckets, text: Stripes
+    ) -> None:
+        self._journal, self._buckets, self._text = journal, buckets, text
+        _, first = keys.spans(0, min(len(keys), HELD_KEYS), 2 * bytes_at_once(settings))[0]
+        self._held = buckets.bags(keys.between(0, first))
+        self._spellings = Spellings(journal, keys, first, text.stored, text.window, text.cuts)
 
-def _shares(text: Windows, window: int, found: Distinct, bags: Bags, gains: Floats) -> Floats:
-    occurrences = np.bincount(found.places + 1, minlength=len(gains) + 1)[1:]
-    rates = np.repeat(text.rates[:: text.stripe], np.diff(found.firsts))
-    pulls = gains * np.minimum(1, occurrences * rates * (window + 1) / 2).astype(np.float32)
-    shares = np.ones(len(bags.ngrams), np.float32)
-    _cut_shares(found.firsts, *bags, pulls, MOST_PULL, np.empty(_COUNTERS, np.float32), shares)
-    return shares
+    def of(self, found: Distinct, stripes: Array) -> Bags:
+        """`found` is the rows of these stripes, which are numbered as they are stored."""
+        keys = b"".join(map(self._spellings.of, stripes.tolist()))
+        held, spelt = self._held, self._buckets.bags(keys)
+        others = np.flatnonzero(found.rows >= len(held.starts) - 1)
+        count = np.array([len(spelt.starts) - 1])
+        refuse_strays(count, len(others), len(others) + 1, self._journal.store.work)
+
+        firsts = held.starts.take(found.rows, mode="clip")
+        sizes = held.starts[1:].take(found.rows, mode="clip") - firsts
+        firsts[others], sizes[others] = -1, np.diff(spelt.starts)
+        starts = np.append(np.int32(0), np.cumsum(sizes, dtype=np.int32))
+        ngrams = np.empty(starts[-1], np.int32)
+        _join(firsts, starts, held.ngrams, spelt.ngrams, ngrams)
+        return Bags(starts, ngrams)
+
+    def most(self) -> int:
+        """The n-grams of the stripe that has most."""
+        stored, cuts, most = self._text.stored, self._text.cuts, 1
+        for start, end in spans(len(stored), max(1, MEASURED_AT_ONCE // cuts)):
+            text = blocks.cut_up(stored.read(start, end), self._text.window, cuts)
+            found = distinct_in(text.reshape(len(text), -1))
+            bags = self.of(found, np.arange(start * cuts, end * cuts))
+            most = max(most, int(np.diff(bags.starts[found.firsts]).max()))
+            self._journal.poll()
+        return most
 
 
 class BagStripes(Extended):
     def __init__(
-        self,
-        journal: Journal,
-        stripes: Stripes,
-        spellings: Spellings,
-        buckets: Buckets,
-        gains: Gains,
-        layout: Layout,
+        self, stripes: Stripes, bags: StripeBags, gains: Gains, layout: Layout, buckets: int
     ) -> None:
-        super().__init__(stripes, f"{stripes.kernel}-subwords", NGRAMS, layout, len(buckets))
-        self._spellings, self._buckets, self._gains = spellings, buckets, gains
-        self._work = journal.store.work
+        super().__init__(stripes, f"{stripes.kernel}-subwords", NGRAMS, layout, buckets)
+        self._bags, self._gains = bags, gains
 
-    def _bags(self, start: int, end: int) -> Bags:
-        stripes = self._stripes.places(start, end).tolist()
-        return self._buckets.bags(b"".join(map(self._spellings.of, stripes)))
+    def _words(self, start: int, end: int, text: Ids) -> tuple[Distinct, Bags]:
+        found = distinct_in(text.reshape(end - start, -1))
+        return found, self._bags.of(found, self._stripes.places(start, end))
 
     def ids(self, start: int, end: int) -> Mapping[str, Ids]:
-        return rows_in(*self._stripes.read(start, end)) | {NGRAMS: self._bags(start, end).ngrams}
+        text, pools = self._stripes.read(start, end)
+        _, bags = self._words(start, end, text)
+        return rows_in(text, pools) | {NGRAMS: bags.ngrams}
 
     def load(self, start: int, end: int, place: Place) -> Loaded:
         text, pools = self._stripes.read(start, end)
         by_slot, tokens = self._stripes.windows(start, text, pools, place)
-        found, bags = distinct_in(text.reshape(end - start, -1)), self._bags(start, end)
-        spelt = np.array([len(bags.starts) - 1])
-        refuse_strays(spelt, len(found.rows), len(found.rows) + 1, self._work)
-
-        words = place("input", found.rows)
+        found, bags = self._words(start, end, text)
+        words, gains = place("input", found.rows), self._gains.of(found.rows)
         keep = np.append(by_slot.keep, np.float32(1)).take(words, mode="clip")
-        gains = self._gains.of(found.rows)
         page = Subwords(
             text=replace(by_slot, contexts=found.places.reshape(text.shape), keep=keep),
             firsts=found.firsts,
             words=words,
             starts=bags.starts,
             ngrams=place(NGRAMS, bags.ngrams),
-            shares=_shares(by_slot, self._stripes.window, found, bags, gains),
+            shares=shares_of(by_slot, self._stripes.window, found, bags, gains),
             gains=gains,
         )
         return Loaded(page, end, tokens)

@@ -75,29 +75,26 @@ def distinct_in(stripes: Ids) -> Distinct:
 
 
 class Spellings:
-    """For each stripe, the keys of its distinct rows.
+    """For each stripe, the keys of its distinct rows, from the row `first` on.
 
     The text is passed over once for each range of rows whose keys fit in memory, so a stripe's
     keys lie in one piece for each range.
     """
 
     def __init__(
-        self, journal: Journal, keys: RowKeys, stored: Readable, window: int, cuts: int
+        self, journal: Journal, keys: RowKeys, first: int, stored: Readable, window: int, cuts: int
     ) -> None:
         """`stored` is the stripes before each is cut up into `cuts` smaller ones."""
         self._journal, self._stored, self._window, self._cuts = journal, stored, window, cuts
         self._bytes = journal.work.array("spelt-keys", np.uint8)
         self._starts = journal.work.array("spelt-starts", "<i8")  # by range, then by stripe
         self._stripes = len(stored) * cuts
-        journal.once("spelt", lambda: self._write(keys))
+        journal.once("spelt", lambda: self._write(keys, first))
 
-    def __len__(self) -> int:
-        return self._stripes
-
-    def _write(self, keys: RowKeys) -> None:
+    def _write(self, keys: RowKeys, first: int) -> None:
         if not len(self._starts):
             self._starts.append(np.zeros(1))
-        for low, high in keys.spans(0, len(keys), RANGE_BYTES):
+        for low, high in keys.spans(first, len(keys), RANGE_BYTES):
             held = keys.between(low, high)
             bounds, name = key_bounds(held), f"spelt-{low}"
             for span in self._journal.spans(name, len(self._stored), STRIPES_AT_ONCE, "spelling"):

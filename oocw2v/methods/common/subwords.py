@@ -16,10 +16,11 @@ from oocw2v.base.arrays import Floats, spans
 from oocw2v.base.rowset import RowSet
 from oocw2v.corpus.ngrams import Bags, bags_of, bytes_at_once, sums_of
 from oocw2v.methods.common import anchoring, blocks, stripes
-from oocw2v.methods.common.bags import BagStripes, Gains
+from oocw2v.methods.common.bags import BagStripes, StripeBags
 from oocw2v.methods.common.buckets import Buckets
+from oocw2v.methods.common.gains import Gains
 from oocw2v.methods.common.method import Outcome
-from oocw2v.methods.common.spellings import RowKeys, Spellings, distinct_in
+from oocw2v.methods.common.spellings import RowKeys, distinct_in
 from oocw2v.methods.common.stripes import Stripes
 from oocw2v.methods.common.windows import WindowMethod
 from oocw2v.methods.common.workload import Outline, Workload
@@ -72,12 +73,11 @@ class SubwordMethod(WindowMethod):
         if self._update and settings.freeze_old:  # n-grams are shared with the old keys
             return first
         first.cut_up(journal.stage("cuts", int, lambda: self._choose_cuts(first)))
-        spellings = Spellings(journal, self._keys, first.stored, settings.window, first.cuts)
-        most = journal.stage("most-ngrams", int, lambda: self._most_ngrams(spellings))
-        layout = _layout(settings, most)
+        bags = StripeBags(journal, settings, self._keys, self._buckets, first)
+        layout = _layout(settings, journal.stage("most-ngrams", int, bags.most))
         counts = self._update.lifetime if self._update else self._data.counts
         gains = Gains(counts, self._data.earlier_tokens + self._data.tokens)
-        return BagStripes(journal, first, spellings, self._buckets, gains, layout)
+        return BagStripes(first, bags, gains, layout, len(self._buckets))
 
     def _keys_between(self, start: int, end: int) -> list[bytes]:
         vocabulary = self._data.vocabulary
@@ -125,13 +125,6 @@ class SubwordMethod(WindowMethod):
                 break
             cuts *= 2
         return cuts
-
-    def _most_ngrams(self, spellings: Spellings) -> int:
-        most = 1
-        for stripe in range(len(spellings)):
-            most = max(most, len(bags_of(spellings.of(stripe), self._settings).ngrams))
-            self._journal.poll()
-        return most
 
     def _with_ngrams(
         self,
