@@ -37,7 +37,10 @@ class Gains:
         self._gains = np.concatenate([*gains, [MOST_GAIN]]).astype(np.float32)
 
     def of(self, rows: Ids) -> Floats:
-        places = self._rows.searchsorted(rows)
+        # Rows mostly go by falling count, so that a muted row's place is its own number.
+        places = np.minimum(rows, len(self._rows) - 1)
+        misplaced = np.flatnonzero(self._rows[places] != rows)
+        places[misplaced] = self._rows.searchsorted(rows[misplaced])
         return np.where(self._rows[places] == rows, self._gains[places], np.float32(MOST_GAIN))
 
 
