@@ -21,7 +21,9 @@ from helpers import (
     vectors_of,
     write_text,
 )
+from oocw2v.base.disk import Computed
 from oocw2v.corpus.ngrams import bags_of
+from oocw2v.methods.common.gains import Gains
 from oocw2v.options import Settings
 from oocw2v.store.directory import Store
 from oocw2v.store.keys import END
@@ -169,6 +171,14 @@ def test_keys_that_share_nearly_every_ngram_stay_sane(tmp_path, method, keys):
     model = oocw2v.train(tmp_path / "m", corpus, **options)
     assert np.linalg.norm(vectors_of(model), axis=1).max() < 10
     assert last_run(tmp_path / "m")["losses"][-1] < 6 * np.log(2)
+
+
+def test_a_words_gain_follows_its_count_wherever_its_row_is():
+    counts = np.array([10**6, 512, 5, 128, 0, 3200, 56])
+    stored = Computed(counts.dtype, len(counts), lambda start, end: counts[start:end])
+    rows = np.array([6, 5, 4, 3, 2, 1, 0], np.int32)
+    assert Gains(stored, 2e6).of(rows) == pytest.approx([1.5, 0.2, 1.5, 1, 1.5, 0.5, 0.1])
+    assert Gains(stored, 512e5).of(rows) == pytest.approx([1.5, 0.4, 1.5, 1.5, 1.5, 1, 0.1])
 
 
 def test_plan_counts_the_ngrams(tmp_path):
