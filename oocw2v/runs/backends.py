@@ -15,6 +15,8 @@ from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.errors import BackendError
 from oocw2v.options import Settings
 
+ROWS = 25_000  # of a timed table. Two must fit in the least budget beside every method's kernel
+
 
 def choose(
     name: str, settings: Settings, check: Callable[[Backend], None], say: Callable[[str], None]
@@ -57,7 +59,7 @@ def examine(name: str, threads: int) -> dict[str, Any]:
 
 def _speed(engine: Backend, method: str, threads: int) -> int:
     blocks = max(2, engine.page_tokens // 1024)
-    example = conformance.Example(method, 100, 5, 5, 50_000, blocks, 1024, 0.01, threads=threads)
+    example = conformance.Example(method, 100, 5, 5, ROWS, blocks, 1024, 0.01, threads=threads)
     task, tables, page = example.make()
     with contextlib.closing(engine.open(task)) as session:
         for table, values in tables.items():
