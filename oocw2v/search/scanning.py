@@ -113,7 +113,8 @@ class Scanner:
         shard = self._patched.get(number)
         if shard is None:
             shard = self._table.mapped(number)
-            fits = (number + 1) * SHARD_BYTES <= self._spare_bytes
+            # The shard before is still held while the next is laid, and that counts too.
+            fits = (number + 2) * SHARD_BYTES <= self._spare_bytes
             if fits and isinstance(self._table, PatchedTable):
                 self._patched[number] = shard
         return shard
