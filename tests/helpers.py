@@ -77,14 +77,24 @@ def measured(*command, env=os.environ, **process):
     BLAS has as many threads, each with its buffers, as it would for a user.
     """
     process["env"] = {name: env[name] for name in env if not name.endswith("_NUM_THREADS")}
+    process["env"]["OPENBLAS_THREAD_TIMEOUT"] = "4"  # they sleep when idle, and do not spin
     launch = [sys.executable, measure.__file__, *map(str, command)]
     done = subprocess.run(launch, capture_output=True, encoding="utf-8", **process)
     return measure.Measured(**json.loads(_checked(done, 0).stdout))
 
 
-def within(mib, *arguments, **process):
-    """Run a command with so much --memory, assert that it kept to it, and return its output."""
-    run = measured(*measure.OOCW2V, *arguments, f"--memory={mib}M", **process)
+def within(mib, *arguments, constants=None, **process):
+    """Run a command with so much --memory, assert that it kept to it, and return its output.
+
+    `constants` changes some of the package's, as in {"search.trials.KEYS": 90}.
+    """
+    program = measure.OOCW2V
+    if constants:
+        lines = [f"import oocw2v.{name.rpartition('.')[0]}" for name in constants]
+        lines += [f"del oocw2v.{name}; oocw2v.{name} = {new}" for name, new in constants.items()]
+        script = "; ".join(["import oocw2v.cli", *lines, "oocw2v.cli.main()"])
+        program = [sys.executable, "-c", script]
+    run = measured(*program, *arguments, f"--memory={mib}M", **process)
     print(f"{arguments[0]} peaked at {run.peak_mib:.0f} of {mib} MiB")
     assert run.peak_mib <= mib
     return run.output

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import signal
 import socket
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
+import dask
 import numpy as np
 import psutil
 import pytest
@@ -41,8 +43,20 @@ TOTALS = ("tokens", "trained", "examples", "subsampled")
 
 @pytest.fixture(scope="module")
 def client():
-    with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as connected:
+    idle = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+    with (
+        dask.config.set(idle),
+        local_cluster(2) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
         yield connected
+
+
+@pytest.fixture(autouse=True)
+def _sparing_the_collector(client):
+    """Each task collects garbage. As in conftest.py, it need not walk the libraries' objects."""
+    client.run(gc.collect)
+    client.run(gc.freeze)
 
 
 def totals(path):
@@ -89,7 +103,7 @@ def test_train_and_update_do_the_work_of_one_machine(
 
 
 def test_phrases_are_those_of_one_machine(tmp_path, client, topical_text):
-    options = OPTIONS | {"epochs": 1, "phrases": 1, "phrase_threshold": 0.5}
+    options = OPTIONS | {"epochs": 1, "phrases": 1, "phrase_threshold": 0.08}
     alone = oocw2v.train(tmp_path / "alone", topical_text, **options)
     spread = oocw2v.train(tmp_path / "spread", topical_text, **options, cluster=client)
     assert spread.history[0]["joined"] and counts_of(spread) == counts_of(alone)

@@ -57,12 +57,13 @@ def test_every_link_leads_somewhere():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text()):
             titles = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.M)
-            assert anchor in ["", *(title.lower().replace(" ", "-") for title in titles)], page
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in titles]
+            assert anchor in ["", *anchors], page
 
 
 def test_every_command_has_an_example_and_every_option_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
     for name, command in typer.main.get_command(app).commands.items():
         assert f"Example: oocw2v {name}" in command.help and f"`{name}" in manual
-        for flag in (flag for each in command.params for flag in each.opts if flag[0] == "-"):
-            assert flag in manual
+        flags = [flag for each in command.params for flag in each.opts if flag[0] == "-"]
+        assert not [flag for flag in flags if flag not in manual]

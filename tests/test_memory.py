@@ -13,7 +13,7 @@ import pytest
 import typer.main
 
 import oocw2v
-from helpers import cli, flags, measured, within, write_keys
+from helpers import cli, flags, measured, within, write_keys, write_text
 from oocw2v.cli import app
 
 TO_TUNE, TO_TRAIN, TO_INDEX, TO_READ = 448, 320, 192, 128  # MiB
@@ -61,6 +61,13 @@ def updated(folder, trained):
     return path
 
 
+@pytest.fixture(scope="module")
+def imported(folder, trained):
+    within(TO_READ, "export", trained, folder / "vectors.bin")
+    within(TO_TRAIN, "import", folder / "imported", folder / "vectors.bin")
+    return folder / "imported"
+
+
 def linked(model, path):
     """A copy for nothing, as a model's files are never changed in place."""
     return shutil.copytree(model, path, copy_function=os.link)
@@ -87,6 +94,28 @@ def test_train(trained):
 
 def test_update(updated):
     assert keys_in(updated) == KEYS + 100
+
+
+def test_train_with_subwords_and_phrases(tmp_path):
+    """Its tables are larger than what the compiler leaves of the budget."""
+    text, path = write_keys(tmp_path / "text", 60_000), tmp_path / "m"
+    within(TO_TRAIN, "train", path, text, *OPTIONS, "--subwords=3-6", "--phrases=1")
+    assert sum(file.stat().st_size for file in path.glob("data/*.npy")) > 100 << 20
+
+
+def test_train_documents(tmp_path):
+    text = write_text(tmp_path / "text", ([f"k{n % 999}", f"k{n % 1000}"] for n in range(KEYS)))
+    within(TO_TRAIN, "train", path := tmp_path / "m", text, *OPTIONS, "--method=doc2vec")
+    with oocw2v.open(path) as model:
+        assert len(model.documents) == KEYS
+
+
+def test_train_on_events(tmp_path):
+    rows = (f"u{n % 50_000},k{n % 999},{n * 7919 % KEYS}\n" for n in range(KEYS))
+    (log := tmp_path / "log.csv").write_text("user,item,time\n" + "".join(rows))
+    fields = ["--session-field=user", "--field=item", "--time-field=time", "--negative=5"]
+    within(TO_TRAIN, "train", tmp_path / "m", log, *OPTIONS, *fields)
+    assert keys_in(tmp_path / "m") == 999
 
 
 def test_resume_and_the_sort_of_pairs(tmp_path):
@@ -124,10 +153,8 @@ def test_export_as_text(folder, trained):
     assert text.count("\n") == 1 + 40_000
 
 
-def test_export_and_import(folder, trained):
-    within(TO_READ, "export", trained, folder / "vectors.bin")
-    within(TO_TRAIN, "import", folder / "imported", folder / "vectors.bin")
-    assert keys_in(folder / "imported") == KEYS
+def test_export_and_import(imported):
+    assert keys_in(imported) == KEYS
 
 
 def test_extract(folder, updated):
@@ -137,8 +164,12 @@ def test_extract(folder, updated):
     shutil.rmtree(folder / "fewer")
 
 
-def test_index(folder, trained):
-    within(TO_INDEX, "index", path := linked(trained, folder / "indexed"))
+def test_index(folder, imported):
+    """Of one table. Fewer lists, rounds and trials are quicker, and work in pieces as large."""
+    fewer = {"building.LISTS_PER_ROOT": 0.2, "centres.ROUNDS": 2, "trials.KEYS": 90}
+    fewer = {f"search.{name}": value for name, value in fewer.items()}
+    path = linked(imported, folder / "indexed")
+    within(TO_INDEX, "index", path, constants=fewer)
     assert "recall" in cli("info", path).stdout
 
 
@@ -152,11 +183,10 @@ def test_embed(folder, trained):
 
 
 def test_tune(tmp_path, folder):
-    script = "from oocw2v import cli; from oocw2v.tuning import tuner; tuner.MOST_TRIALS = 3"
-    command = [sys.executable, "-c", f"{script}; cli.main()", "tune", f"--memory={TO_TUNE}M"]
-    command += [write_keys(tmp_path / "text", 2000, 30_000), "--scratch", tmp_path, "--json"]
-    run = measured(*command, "--evaluate", folder / "analogies.txt", *flags(dim=DIM, negative=5))
-    assert run.peak_mib <= TO_TUNE and len(json.loads(run.output)["trials"]) == 3
+    command = ["tune", write_keys(tmp_path / "text", 2000, 30_000), "--scratch", tmp_path, "--json"]
+    command += ["--evaluate", folder / "analogies.txt", *flags(dim=DIM, negative=5)]
+    output = within(TO_TUNE, *command, constants={"tuning.tuner.MOST_TRIALS": 3})
+    assert len(json.loads(output)["trials"]) == 3
 
 
 @pytest.mark.parametrize(
