@@ -52,6 +52,14 @@ class Best:
         self._merge(np.arange(len(self.rows)), later)
         return self
 
+    def without(self, rows: Array) -> "Best":
+        """One fewer for each query: its own of these rows, or else the last."""
+        dropped = self.rows == rows[:, None]
+        dropped[:, -1] = ~dropped[:, :-1].any(axis=1)
+        rest = Best(len(rows), self.count - 1)
+        rest.scores.flat, rest.rows.flat = self.scores[~dropped], self.rows[~dropped]
+        return rest
+
     def found(self, query: int) -> Iterator[tuple[int, float]]:
         for start, end in spans(self.count, 4096):
             rows, scores = self.rows[query, start:end], self.scores[query, start:end]

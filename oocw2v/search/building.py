@@ -16,8 +16,9 @@ from oocw2v.base.arrays import Array
 from oocw2v.base.disk import Readable, batches
 from oocw2v.base.rowset import RowSet
 from oocw2v.options import Resources
-from oocw2v.search import centres, filing, trials
+from oocw2v.search import centres, filing, lists, trials
 from oocw2v.search.centres import Centres
+from oocw2v.search.effort import least_effort
 from oocw2v.search.index import Index, read_whole
 from oocw2v.search.scope import Scope
 from oocw2v.search.spaces import Space, space_in, space_of
@@ -68,9 +69,9 @@ def _layer(journal: Journal, space: Space, rows: Readable, points: FileRecord) -
         store, form = journal.store, filing.CodedEntries(Centres(read_whole(journal.store, points)))
         entries = filing.filed(journal, space, rows, form)
         journal.progress.update("saving", None)
-        lists = _saved(store, "lists", filing.surveyed(journal, entries, form))
+        shells = _saved(store, "shells", lists.counted(filing.parts(journal, entries)))
         saved = layers.save(store, "index-entries", entries)
-        return IndexLayer(rows=len(rows), entries=saved, lists=lists)
+        return IndexLayer(rows=len(rows), entries=saved, shells=shells)
 
     layer = journal.stage("layer", IndexLayer, file)
     journal.work.discard("filed")
@@ -83,12 +84,23 @@ def _measured(
     def measure() -> IndexRecord:
         store, everything = journal.store, Scope(len(space))
         tried = trials.run_trials(journal, space, everything, everything, trials.TOP)
-        radii = read_whole(store, layer["lists"])["radius"]
-        depth = trials.depth_for(
-            target, [tried.even, tried.frequent], space, Centres(read_whole(store, points)), radii
-        )
+        with files.open_array(store, layer["entries"]) as entries:
+            breadth, depth = least_effort(
+                target,
+                [tried.even, tried.frequent],
+                space,
+                Centres(read_whole(store, points)),
+                read_whole(store, layer["shells"]),
+                filing.parts(journal, entries),
+            )
         record = IndexRecord(
-            centres=points, layers=[layer], depth=depth, target=target, recall=1, share_read=1
+            centres=points,
+            layers=[layer],
+            breadth=breadth,
+            depth=depth,
+            target=target,
+            recall=1,
+            share_read=1,
         )
         index, hits, read = Index(store, record, space), 0, 0
         for number, trial in enumerate(tried.unseen):

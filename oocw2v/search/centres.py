@@ -1,20 +1,29 @@
 """The centres of the lists, found by k-means on a sample that stays on disk."""
 
 import math
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from oocw2v.base.arrays import Array, Floats, spans
-from oocw2v.base.disk import DiskArray, batches
+from oocw2v.base.arrays import Array, Floats, equal_runs, spans
+from oocw2v.base.disk import DiskArray, Readable, batches, take
 from oocw2v.base.draws import key_for, permutation
 from oocw2v.search.scope import Scope
 from oocw2v.search.spaces import Space
 from oocw2v.store.journal import Journal
 
 MOST_BYTES = 8 << 20  # of all centres, at any budget
+MOST_LISTS = 1 << 16
 SAMPLE_PER_LIST = 40
 ROUNDS = 8
-SCORES_AT_ONCE = 1 << 19
+SCORES_AT_ONCE = 1 << 18
+
+LEAST_TO_GROUP = 512  # centres
+TRIED_BYTES = 1 << 20  # of the points on which a shortcut is tried
+TOO_FAR = 1.15  # times the squared distance of the nearest centre
+MOST_TOO_FAR = 0.005  # of the points
+
+Placing = Callable[[Floats], Array]  # from points to their lists
 
 
 class Centres:
@@ -23,7 +32,8 @@ class Centres:
         # their distances apart.
         self.middle = points.mean(axis=0)
         self.offsets = points - self.middle
-        self.squares = np.vecdot(self.offsets, self.offsets)
+        self.halves = np.vecdot(self.offsets, self.offsets) / 2
+        self.shortfalls = (1 - np.vecdot(points, points)) / 2
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -32,19 +42,86 @@ class Centres:
         points: Floats = self.offsets[lists] + self.middle
         return points
 
+    def closeness(self, offsets: Floats, lists: Array | slice) -> Iterator[tuple[slice, Floats]]:
+        """For stretches of these offsets from the middle, what ranks the lists for each."""
+        centres, halves = self.offsets[lists], self.halves[lists]
+        for start, end in spans(len(offsets), SCORES_AT_ONCE // len(centres)):
+            closeness = offsets[start:end] @ centres.T
+            closeness -= halves
+            yield slice(start, end), closeness
+
     def nearest(self, points: Floats) -> Array:
         """Each point's list."""
-        lists, halves = np.empty(len(points), np.int32), self.squares / 2
-        for start, end in spans(len(points), SCORES_AT_ONCE // len(self)):
-            closeness = (points[start:end] - self.middle) @ self.offsets.T
-            closeness -= halves
-            lists[start:end] = closeness.argmax(axis=1)
+        lists = np.empty(len(points), np.int32)
+        for part, closeness in self.closeness(points - self.middle, slice(None)):
+            lists[part] = closeness.argmax(axis=1)
         return lists
+
+
+class _Groups:
+    """Centres that lie together, so that a point need only meet those of a few near groups."""
+
+    def __init__(self, centres: Centres) -> None:
+        count, offsets = round(math.sqrt(2 * len(centres))), centres.offsets
+        leaders = offsets[:: len(centres) // count].copy()
+        for _ in range(ROUNDS):
+            sizes = _move(leaders, Centres(leaders).nearest, [offsets])
+            leaders = leaders[sizes > 0]
+        used, groups = np.unique(Centres(leaders).nearest(offsets), return_inverse=True)
+        self._centres, self._leaders = centres, Centres(leaders[used])
+        self._members = [np.flatnonzero(groups == group) for group in range(len(used))]
+        self.visits = 1  # for each point
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def nearest(self, points: Floats) -> Array:
+        offsets = points - self._centres.middle
+        lists, bests = np.zeros(len(points), np.int32), np.full(len(points), -np.inf, np.float32)
+        groups = self._near_groups(offsets).ravel()
+        order = np.argsort(groups, kind="stable")
+        for group, start, end in equal_runs(groups[order]):
+            members, visitors = self._members[group], order[start:end] // self.visits
+            for part, closeness in self._centres.closeness(offsets[visitors], members):
+                some, columns = visitors[part], closeness.argmax(axis=1)
+                found = closeness[np.arange(len(some)), columns]
+                better = found > bests[some]
+                lists[some[better]], bests[some[better]] = members[columns[better]], found[better]
+        return lists
+
+    def _near_groups(self, offsets: Floats) -> Array:
+        groups = np.empty((len(offsets), self.visits), np.int16)
+        for part, closeness in self._leaders.closeness(offsets - self._leaders.middle, slice(None)):
+            for visit in range(self.visits):
+                groups[part, visit] = nearest = closeness.argmax(axis=1)
+                closeness[np.arange(len(nearest)), nearest] = -np.inf
+        return groups
+
+
+def placing(centres: Centres, items: Readable, as_points: Callable[[Array], Floats]) -> Placing:
+    """The quickest way to put nearly all of these items in a list about as near as their nearest."""
+    tried = TRIED_BYTES // centres.middle.nbytes
+    if len(centres) < LEAST_TO_GROUP or len(items) < 4 * tried:
+        return centres.nearest
+    points = as_points(take(items, np.arange(tried) * len(items) // tried))
+
+    def squares(way: Placing) -> Floats:
+        offsets = points - centres.points(way(points))
+        squares: Floats = np.vecdot(offsets, offsets)
+        return squares
+
+    groups, limits = _Groups(centres), TOO_FAR * squares(centres.nearest)
+    for groups.visits in (2, 3, 4, 6, 8, 12, 16, 24):
+        if 4 * groups.visits > len(groups):
+            break
+        if (squares(groups.nearest) > limits).mean() <= MOST_TOO_FAR:
+            return groups.nearest
+    return centres.nearest
 
 
 def lists_for(rows: int, width: int, per_root: float) -> int:
     """So many times the root of the rows, as far as the rows and the memory allow."""
-    most = min(rows // SAMPLE_PER_LIST, MOST_BYTES // (4 * width))
+    most = min(rows // SAMPLE_PER_LIST, MOST_BYTES // (4 * width), MOST_LISTS)
     return max(1, min(most, round(per_root * math.sqrt(rows))))
 
 
@@ -55,9 +132,17 @@ def learn(journal: Journal, space: Space, scope: Scope, count: int) -> Floats:
     size = min(len(scope), SAMPLE_PER_LIST * count)
     for start, end in journal.spans("sample", size, space.table.batch, "sampling"):
         sample.append(space.points(scope.at(np.arange(start, end) * len(scope) // size)))
+
+    def parts() -> Iterator[Floats]:
+        for _, part in batches(sample):
+            yield part
+            journal.poll()
+
     for number in journal.steps("centres", ROUNDS, "clustering"):
-        before = rounds.read(len(rounds) - count) if number else _drawn(sample, count, number)
-        rounds.append(_improved(journal, before, sample, number + 1))
+        points = rounds.read(len(rounds) - count) if number else _drawn(sample, count, number)
+        sizes = _move(points, placing(Centres(points), sample, np.asarray), parts())
+        points[sizes == 0] = _drawn(sample, int((sizes == 0).sum()), number + 1)
+        rounds.append(points)
     return rounds.read(len(rounds) - count)
 
 
@@ -68,18 +153,16 @@ def _drawn(sample: DiskArray, count: int, number: int) -> Floats:
     return points
 
 
-def _improved(journal: Journal, points: Floats, sample: DiskArray, number: int) -> Floats:
-    """Move each centre to the mean of its points, in place. One with none starts elsewhere."""
-    centres, sizes = Centres(points), np.zeros(len(points), np.int64)
-    points[:] = 0
-    for _, part in batches(sample):
-        lists = centres.nearest(part)
+def _move(centres: Floats, place: Placing, parts: Iterable[Floats]) -> Array:
+    """Move each centre to the mean of its points, in place. Returns how many each has."""
+    middle, sizes = centres.mean(axis=0), np.zeros(len(centres), np.int64)
+    centres[:] = 0
+    for part in parts:
+        lists = place(part)
         order = np.argsort(lists, kind="stable")
         filled, starts, counts = np.unique(lists[order], return_index=True, return_counts=True)
-        points[filled] += np.add.reduceat(part[order] - centres.middle, starts)
+        centres[filled] += np.add.reduceat(part[order] - middle, starts)
         sizes[filled] += counts
-        journal.poll()
-    points /= np.maximum(sizes, 1)[:, None]
-    points += centres.middle
-    points[sizes == 0] = _drawn(sample, int((sizes == 0).sum()), number)
-    return points
+    centres /= np.maximum(sizes, 1)[:, None]
+    centres += middle
+    return sizes

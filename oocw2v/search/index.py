@@ -1,5 +1,7 @@
 """Searching a stored index: read the likeliest lists, then score the best rows exactly."""
 
+import bisect
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.search.centres import Centres
-from oocw2v.search.lists import prospects
+from oocw2v.search.lists import Shells, likeliest, prospects
 from oocw2v.search.scope import Scope
 from oocw2v.search.shortlist import Shortlist
 from oocw2v.search.spaces import Space
@@ -46,52 +48,69 @@ class Index:
     """Threads may share it."""
 
     def __init__(self, store: Store, record: IndexRecord, space: Space) -> None:
-        self._space, self._has_layers = space, len(record["layers"]) > 1
+        self._space, self._breadth, self._depth = space, record["breadth"], record["depth"]
         self._centres = Centres(read_whole(store, record["centres"]))
         self._entries = [files.open_array(store, layer["entries"]) for layer in record["layers"]]
         self._dtype = self._entries[0].dtype
-        # These have a line for each layer and a column for each centre.
-        lists = np.stack([read_whole(store, layer["lists"]) for layer in record["layers"]])
-        usual = max(STEP_BYTES // self._dtype.itemsize, record["share_read"] * len(space))
-        for line in lists[1:]:
-            # New keys often lie far from every centre. So a small layer is one list, always read.
-            if line["size"].sum() <= usual:
-                line[0], line[1:] = (line["size"].sum(), np.inf), (0, 0)
-        self._sizes, self._ends = lists["size"].copy(), lists["size"].cumsum(axis=1)
-        self._reaches = record["depth"] * lists["radius"]
+        self._step = max(1, STEP_BYTES // self._dtype.itemsize)
+        # The layers' shells are numbered as one, and so are their entries.
+        stored = [read_whole(store, layer["shells"]) for layer in record["layers"]]
+        self._shells = Shells(space, np.concatenate(stored))
+        self._firsts = [0, *itertools.accumulate(map(len, self._entries))]
+        usual = max(self._step, record["share_read"] * len(space))
+        for first, end in itertools.pairwise(self._firsts[1:]):
+            # New keys often lie far from every centre. So a small layer is always read.
+            if end - first <= usual:
+                ends = self._shells.ends
+                self._shells.losses[(first < ends) & (ends <= end)] = -np.inf
 
     def search(self, query: Floats, count: int, excluded: Sequence[int], scope: Scope) -> Found:
-        (scores,), (spreads,) = prospects(self._space, self._centres, query[None])
-        ceilings = (scores + spreads * self._reaches).ravel()
-        order = np.argsort(-ceilings)
-        order = order[self._sizes.ravel()[order] > 0]
-        floors, totals = -ceilings[order], self._sizes.ravel()[order].cumsum()  # both rising
-        # The depth was set for the top 10. With fewer, a search would stop too soon.
-        shortlist = Shortlist(self._space, query, max(count, TOP), excluded, scope)
-        step, done, read = STEP_BYTES // self._dtype.itemsize, 0, 0
-        while done < (due := int(floors.searchsorted(np.float32(-shortlist.bar), "right"))):
-            end = max(done + 1, min(due, int(totals.searchsorted(read + step))))
-            for entries in self._read(order[done:end], step):
+        (scores,), (bases,), (slopes,) = prospects(self._space, self._centres, query[None])
+        bases[likeliest(bases, self._breadth)] = np.inf
+        ceilings = self._shells.ceilings(bases, slopes, self._depth)
+        # The effort was set for the top 10. With fewer, a search would stop too soon.
+        shortlist, read = Shortlist(self._space, query, max(count, TOP), excluded, scope), 0
+        for shells in self._due(ceilings, shortlist):
+            for entries in self._read(shells):
                 estimates, errors = self._estimates(entries, query, scores)
-                shortlist.add(entries["row"], estimates, errors, may_be_stale=self._has_layers)
-            done, read = end, int(totals[end - 1])
+                shortlist.add(
+                    entries["row"], estimates, errors, may_be_stale=len(self._entries) > 1
+                )
+                read += len(entries)
         shortlist.settle()
         return Found(shortlist.rows[:count], shortlist.scores[:count], read)
 
-    def _read(self, lists: Array, step: int) -> Iterator[Array]:
-        """The entries of some small lists together, or of one large list in parts."""
-        layers = lists // len(self._centres)
-        sizes, ends = self._sizes.ravel()[lists], self._ends.ravel()[lists]
-        if len(lists) == 1:
-            for low, high in spans(int(sizes[0]), step):
-                first = int(ends[0] - sizes[0])
-                yield self._entries[layers[0]].read(first + low, first + high)
-            return
-        entries, at = np.empty(sizes.sum(), self._dtype), 0
-        for layer, size, end in zip(layers.tolist(), sizes.tolist(), ends.tolist(), strict=True):
-            self._entries[layer].read_into(entries[at : at + size], end - size)
-            at += size
-        yield entries
+    def _due(self, ceilings: Floats, shortlist: Shortlist) -> Iterator[Array]:
+        """Rising shells, the likeliest lot first, for as long as any can beat the shortlist."""
+        yield np.flatnonzero(ceilings == np.inf)
+        order = np.flatnonzero((ceilings >= shortlist.bar) & (ceilings < np.inf))
+        order = order[np.argsort(-ceilings[order])]
+        floors, totals = -ceilings[order], self._shells.sizes[order].cumsum()  # both rising
+        done, read = 0, 0
+        while done < (due := int(floors.searchsorted(np.float32(-shortlist.bar), "right"))):
+            # Lots grow, since the bar soon settles and neighbouring shells take only one read.
+            end = max(done + 1, min(due, int(totals.searchsorted(2 * read + self._step))))
+            yield np.sort(order[done:end])
+            done, read = end, int(totals[end - 1])
+
+    def _read(self, shells: Array) -> Iterator[Array]:
+        """Their entries, a step at a time. Each lot is overwritten by the next."""
+        ends = self._shells.ends[shells]
+        starts = ends - self._shells.sizes[shells]
+        gaps = np.flatnonzero(starts[1:] != ends[:-1])
+        starts, ends = np.append(starts[:1], starts[gaps + 1]), np.append(ends[gaps], ends[-1:])
+        entries, filled = np.empty(self._step, self._dtype), 0
+        for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+            while start < end:
+                layer = bisect.bisect(self._firsts, start) - 1
+                size = min(end - start, self._firsts[layer + 1] - start, self._step - filled)
+                part = entries[filled : filled + size]
+                self._entries[layer].read_into(part, start - self._firsts[layer])
+                start, filled = start + size, (filled + size) % self._step
+                if not filled:
+                    yield entries
+        if filled:
+            yield entries[:filled]
 
     def _estimates(self, entries: Array, query: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """Each entry's score by its codes, and how far out that may be."""

@@ -1,28 +1,31 @@
 """The best rows for every key: blocks of keys meet the near lists in matrix products."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from oocw2v.base.arrays import Array, Floats, equal_runs, spans
+from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.base.disk import DiskArray
-from oocw2v.search import centres, filing, trials
+from oocw2v.search import centres, filing, lists, trials
 from oocw2v.search.best import Best
 from oocw2v.search.centres import Centres
-from oocw2v.search.lists import ROUNDING, prospects
+from oocw2v.search.effort import least_effort
+from oocw2v.search.lists import ROUNDING, Effort, Shells, likeliest, prospects
 from oocw2v.search.scanning import Scanner
 from oocw2v.search.scope import Scope
 from oocw2v.search.spaces import Space
 from oocw2v.store.journal import Journal
 
 LEAST_ROWS = 20_000  # fewer are quicker to scan, whether they ask or answer
-MOST_TRIED = 100  # answers of each key, in setting the depth
+MOST_TRIED = 100  # answers of each key, in setting the effort
 LISTS_PER_ROOT = 1
 BLOCK_BYTES = 16 << 20  # of the queries that are joined together, with their answers
 SCANNED_QUERIES = 1024
 SCORES_AT_ONCE = 1 << 19
 LIST_BYTES = 2 << 20  # of a long list, at a time
+LEAST_MET = 128  # entries; smaller shells are met together
 
 ANSWER = np.dtype([("row", "<i4"), ("score", "<f4")])  # the row is -1 where there are too few
 
@@ -54,15 +57,15 @@ def joined(journal: Journal, join: Join) -> tuple[DiskArray, Measured]:
             best = scanner.best(queries, join.top, rows[:, None].tolist(), join.scope)
             out.append(_answers(join.space, best, queries))
         return out, Measured()
-    lists = _Lists(journal, join)
+    filed = _Filed(journal, join)
     tried = trials.run_trials(
         journal, join.space, join.asking, join.scope, min(join.top, MOST_TRIED)
     )
-    depth = trials.depth_for(join.target, [tried.even], join.space, lists.centres, lists.radii)
+    effort = filed.effort_for(join.target, tried.even)
     for start, end in journal.spans("join", len(join.asking), block, "joining"):
         rows = join.asking.read(start, end)
         queries = join.space.queries(rows)
-        out.append(_answers(join.space, lists.best(rows, queries, depth), queries))
+        out.append(_answers(join.space, filed.best(rows, queries, effort), queries))
     return out, Measured(_recall(out, join.asking, tried.unseen), exact=False)
 
 
@@ -83,58 +86,75 @@ def _recall(out: DiskArray, asking: Scope, sample: list[trials.Trial]) -> float:
     return round(hits / sum(len(trial.answers) for trial in sample), 4) if sample else 1.0
 
 
-class _Lists:
+class _Filed:
     """The rows that may be answers, with their very points, so that none needs scoring again."""
 
     def __init__(self, journal: Journal, join: Join) -> None:
         self._journal, self._space, self._top = journal, join.space, join.top
         count = centres.lists_for(len(join.scope), join.space.width, LISTS_PER_ROOT)
-        self.centres = Centres(centres.learn(journal, join.space, join.scope, count))
-        form = filing.Entries(self.centres)
-        self._entries = filing.filed(journal, join.space, join.scope, form)
-        surveyed = journal.work.array("lists", filing.LIST)
-        journal.once(
-            "lists", lambda: surveyed.append(filing.surveyed(journal, self._entries, form))
-        )
-        lists = surveyed.read()
-        self.radii, self._sizes, self._ends = lists["radius"], lists["size"], lists["size"].cumsum()
+        self._centres = Centres(centres.learn(journal, join.space, join.scope, count))
+        self._entries = filing.filed(journal, join.space, join.scope, filing.Entries(self._centres))
+        self._stored = lists.counted(filing.parts(journal, self._entries))
+        self._shells = Shells(join.space, self._stored)
+        self._first_shells = self._shells.lists.searchsorted(np.arange(count + 1)).tolist()
+        self._first_entries = [0, *self._shells.ends.tolist()]
 
-    def best(self, rows: Array, queries: Floats, depth: float) -> Best:
-        """Each key meets its likeliest list first. That sets a bar, which rules out most others."""
-        best, firsts = Best(len(rows), self._top), self._likeliest(queries)
-        order = np.argsort(firsts, kind="stable")
-        for number, start, end in equal_runs(firsts[order]):
-            self._meet(best, rows, queries, order[start:end], number)
-        for start, end in spans(len(self.centres), SCORES_AT_ONCE // len(rows)):
-            scores, spreads = prospects(self._space, self.centres, queries, slice(start, end))
-            ceilings = scores + spreads * (depth * self.radii[start:end])
-            due = ceilings >= best.bars[:, None] - ROUNDING
-            for number, line in enumerate(np.ascontiguousarray(due.T), start):
-                self._meet(best, rows, queries, np.flatnonzero(line & (firsts != number)), number)
-        return best
+    def effort_for(self, recall: float, sample: list[trials.Trial]) -> Effort:
+        parts = filing.parts(self._journal, self._entries)
+        return least_effort(recall, [sample], self._space, self._centres, self._stored, parts)
 
-    def _likeliest(self, queries: Floats) -> Array:
-        if self._space.is_spherical:
-            return self.centres.nearest(queries)
-        firsts = np.empty(len(queries), np.int32)
-        for start, end in spans(len(queries), SCORES_AT_ONCE // len(self.centres)):
-            firsts[start:end] = (queries[start:end] @ self.centres.offsets.T).argmax(axis=1)
-        return firsts
+    def best(self, rows: Array, queries: Floats, effort: Effort) -> Best:
+        """Each key meets its likeliest lists first. That sets a bar, which rules out most others."""
+        best = Best(len(rows), self._top + 1)  # one may be the key itself
+        visitors = self._visitors(queries, effort.breadth)
+        for number, some in enumerate(visitors):
+            self._meet(best, queries, some, *self._first_shells[number : number + 2])
+        for start, end in spans(len(self._centres), SCORES_AT_ONCE // len(rows)):
+            _, bases, slopes = prospects(self._space, self._centres, queries, slice(start, end))
+            for number, base, slope in zip(range(start, end), bases.T, slopes.T, strict=True):
+                margins = base - best.bars + ROUNDING
+                margins[visitors[number]] = -np.inf
+                for some, first, last in self._due(number, margins, effort.depth * slope):
+                    self._meet(best, queries, some, first, last)
+        return best.without(rows)
 
-    def _meet(self, best: Best, rows: Array, queries: Floats, chosen: Array, number: int) -> None:
-        """Offer a list to the chosen queries."""
-        size = int(self._sizes[number]) if len(chosen) else 0
-        first = int(self._ends[number]) - size
-        for start, end in spans(size, LIST_BYTES // self._entries.dtype.itemsize):
-            entries = self._entries.read(first + start, first + end)
-            answers, points = entries["row"].copy(), entries["point"]
-            for low, high in spans(
-                len(chosen), SCORES_AT_ONCE // max(len(answers), points.shape[1])
-            ):
+    def _visitors(self, queries: Floats, breadth: int) -> list[Array]:
+        """For each list, the queries that meet all of it."""
+        count = len(self._centres)
+        chosen = np.empty((len(queries), min(breadth, count)), np.uint16)
+        for start, end in spans(len(queries), SCORES_AT_ONCE // count):
+            bases = prospects(self._space, self._centres, queries[start:end]).bases
+            chosen[start:end] = likeliest(bases, breadth)
+        order = np.argsort(chosen, axis=None, kind="stable")
+        ends = np.bincount(chosen.ravel(), minlength=count).cumsum()
+        return np.split(order // chosen.shape[1], ends[:-1])
+
+    def _due(self, number: int, margins: Floats, gains: Floats) -> Iterator[tuple[Array, int, int]]:
+        """For stretches of a list's shells, the queries whose bars are under any of their ceilings."""
+        first, end = self._first_shells[number : number + 2]
+        if first == end:
+            return
+        radii, losses = self._shells.radii[first:end, None], self._shells.losses[first:end, None]
+        # Of all radii, a ceiling is highest at this one.
+        peaks = gains.clip(radii[0], radii[-1]) if self._space.is_spherical else radii[-1]
+        least = peaks**2 / 2 if self._space.is_spherical else 0
+        hopeful = np.flatnonzero(margins + gains * peaks >= least)
+        if not len(hopeful):
+            return
+        due, low = margins[hopeful] + gains[hopeful] * radii >= losses, first
+        for high in range(first + 1, end + 1):
+            if high == end or self._first_entries[high] - self._first_entries[low] >= LEAST_MET:
+                yield hopeful[due[low - first : high - first].any(axis=0)], low, high
+                low = high
+
+    def _meet(self, best: Best, queries: Floats, chosen: Array, first: int, end: int) -> None:
+        """Offer some neighbouring shells to the chosen queries."""
+        at = self._first_entries[first]
+        size = self._first_entries[end] - at if len(chosen) else 0
+        for start, stop in spans(size, LIST_BYTES // self._entries.dtype.itemsize):
+            entries = self._entries.read(at + start, at + stop)
+            answers, points = entries["row"], entries["point"]
+            for low, high in spans(len(chosen), SCORES_AT_ONCE // max(points.shape)):
                 some = chosen[low:high]
-                scores = queries[some] @ points.T
-                columns = answers.searchsorted(rows[some])
-                own = np.flatnonzero(answers.take(columns, mode="clip") == rows[some])
-                scores[own, columns[own]] = -np.inf
-                best.offer(some, answers, scores)
+                best.offer(some, answers, queries[some] @ points.T)
             self._journal.poll()

@@ -1,4 +1,4 @@
-"""Some keys' exact neighbours, by which a search's depth is set and its recall is measured."""
+"""Some keys' exact neighbours, by which a search's effort is set and its recall is measured."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,6 @@ import numpy as np
 from oocw2v.base.arrays import Array, Floats
 from oocw2v.base.draws import draw, key_for
 from oocw2v.search.best import Best
-from oocw2v.search.centres import Centres
-from oocw2v.search.lists import depths_needed
 from oocw2v.search.scanning import Scanner
 from oocw2v.search.scope import Scope
 from oocw2v.search.spaces import Space
@@ -34,7 +32,7 @@ class Trial(NamedTuple):
 class Trials(NamedTuple):
     even: list[Trial]  # drawn evenly from the keys
     frequent: list[Trial]  # drawn as a text would, since people ask mostly about the first rows
-    unseen: list[Trial]  # drawn evenly again, and never used to set the depth
+    unseen: list[Trial]  # drawn evenly again, and never used to set the effort
 
 
 def run_trials(journal: Journal, space: Space, asking: Scope, scope: Scope, top: int) -> Trials:
@@ -70,17 +68,3 @@ def _scanned(
         saved_scores.append(best.scores[None])
         saved_rows.append(best.rows[None])
     return best
-
-
-def depth_for(
-    recall: float, samples: list[list[Trial]], space: Space, centres: Centres, radii: Floats
-) -> float:
-    """The least that finds this share of the answers in each of the samples."""
-    depth = 0.0
-    for sample in filter(None, samples):
-        needed = [
-            depths_needed(space, centres, radii, trial.query, trial.answers, trial.bar)
-            for trial in sample
-        ]
-        depth = max(depth, float(np.quantile(np.concatenate(needed), recall, method="higher")))
-    return depth

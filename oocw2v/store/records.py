@@ -50,15 +50,16 @@ class PatchRecord(TypedDict):
 
 class IndexLayer(TypedDict):
     rows: Count
-    entries: FileRecord  # in order of list, then of row
-    lists: FileRecord  # each one's size and radius
+    entries: FileRecord  # in order of list, of shell and of row
+    shells: FileRecord  # the list, the number and the size of each
 
 
 class IndexRecord(TypedDict):
     centres: FileRecord
     layers: list[IndexLayer]  # oldest first
+    breadth: Size
     depth: float
-    target: float  # the recall that the depth was set for
+    target: float  # the recall that those two were set for
     recall: float  # these two were measured on the first layer
     share_read: float
 
