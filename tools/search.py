@@ -49,7 +49,7 @@ def opened(args: argparse.Namespace):
 
 
 def nearest(model, **options) -> Callable[[str], list[str]]:
-    return lambda key: [other for other, _ in model.most_similar(key, TOP, **options)]
+    return lambda key: [other for other, _ in model.most_similar(key, topn=TOP, **options)]
 
 
 def samples(args: argparse.Namespace) -> dict[str, dict[str, list[str]]]:
@@ -105,7 +105,7 @@ def curve(args: argparse.Namespace) -> None:
     """What `index --recall` would give, without a scan of the table for each point."""
     for multiple in DEPTHS:
         model = opened(args)
-        model._searcher.similar._record["depth"] *= multiple
+        model._searcher.similar._record["effort"]["depth"] *= multiple
         for name, exact in samples(args).items():
             timed(nearest(model), exact)
             found, seconds = timed(nearest(model), exact)

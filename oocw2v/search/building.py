@@ -39,7 +39,7 @@ from oocw2v.store.scoped import Scoped
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.vocabulary import Vocabulary
 
-LISTS_PER_ROOT = 2
+LISTS_PER_ROOT = 4
 
 
 def built(
@@ -85,7 +85,7 @@ def _measured(
         store, everything = journal.store, Scope(len(space))
         tried = trials.run_trials(journal, space, everything, everything, trials.TOP)
         with files.open_array(store, layer["entries"]) as entries:
-            breadth, depth = least_effort(
+            effort = least_effort(
                 target,
                 [tried.even, tried.frequent],
                 space,
@@ -96,8 +96,7 @@ def _measured(
         record = IndexRecord(
             centres=points,
             layers=[layer],
-            breadth=breadth,
-            depth=depth,
+            effort=effort._asdict(),
             target=target,
             recall=1,
             share_read=1,

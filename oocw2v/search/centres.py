@@ -1,5 +1,6 @@
 """The centres of the lists, found by k-means on a sample that stays on disk."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 
@@ -15,10 +16,12 @@ from oocw2v.store.journal import Journal
 MOST_BYTES = 8 << 20  # of all centres, at any budget
 MOST_LISTS = 1 << 16
 SAMPLE_PER_LIST = 40
+LEAST_POINTS = 8  # of the sample, that are worth a list
 ROUNDS = 8
 SCORES_AT_ONCE = 1 << 18
 
 LEAST_TO_GROUP = 512  # centres
+VISITS = 2, 3, 4, 6, 8, 12, 16, 24  # groups that a point may meet
 TRIED_BYTES = 1 << 20  # of the points on which a shortcut is tried
 TOO_FAR = 1.15  # times the squared distance of the nearest centre
 MOST_TOO_FAR = 0.005  # of the points
@@ -70,18 +73,18 @@ class _Groups:
         used, groups = np.unique(Centres(leaders).nearest(offsets), return_inverse=True)
         self._centres, self._leaders = centres, Centres(leaders[used])
         self._members = [np.flatnonzero(groups == group) for group in range(len(used))]
-        self.visits = 1  # for each point
 
     def __len__(self) -> int:
         return len(self._members)
 
-    def nearest(self, points: Floats) -> Array:
+    def nearest(self, points: Floats, visits: int) -> Array:
+        """Each point's best list in its nearest `visits` groups."""
         offsets = points - self._centres.middle
         lists, bests = np.zeros(len(points), np.int32), np.full(len(points), -np.inf, np.float32)
-        groups = self._near_groups(offsets).ravel()
+        groups = self._near_groups(offsets, visits).ravel()
         order = np.argsort(groups, kind="stable")
         for group, start, end in equal_runs(groups[order]):
-            members, visitors = self._members[group], order[start:end] // self.visits
+            members, visitors = self._members[group], order[start:end] // visits
             for part, closeness in self._centres.closeness(offsets[visitors], members):
                 some, columns = visitors[part], closeness.argmax(axis=1)
                 found = closeness[np.arange(len(some)), columns]
@@ -89,10 +92,10 @@ class _Groups:
                 lists[some[better]], bests[some[better]] = members[columns[better]], found[better]
         return lists
 
-    def _near_groups(self, offsets: Floats) -> Array:
-        groups = np.empty((len(offsets), self.visits), np.int16)
+    def _near_groups(self, offsets: Floats, visits: int) -> Array:
+        groups = np.empty((len(offsets), visits), np.int16)
         for part, closeness in self._leaders.closeness(offsets - self._leaders.middle, slice(None)):
-            for visit in range(self.visits):
+            for visit in range(visits):
                 groups[part, visit] = nearest = closeness.argmax(axis=1)
                 closeness[np.arange(len(nearest)), nearest] = -np.inf
         return groups
@@ -111,11 +114,12 @@ def placing(centres: Centres, items: Readable, as_points: Callable[[Array], Floa
         return squares
 
     groups, limits = _Groups(centres), TOO_FAR * squares(centres.nearest)
-    for groups.visits in (2, 3, 4, 6, 8, 12, 16, 24):
-        if 4 * groups.visits > len(groups):
+    for visits in VISITS:
+        if 4 * visits > len(groups):
             break
-        if (squares(groups.nearest) > limits).mean() <= MOST_TOO_FAR:
-            return groups.nearest
+        shortcut = functools.partial(groups.nearest, visits=visits)
+        if (squares(shortcut) > limits).mean() <= MOST_TOO_FAR:
+            return shortcut
     return centres.nearest
 
 
@@ -139,18 +143,29 @@ def learn(journal: Journal, space: Space, scope: Scope, count: int) -> Floats:
             journal.poll()
 
     for number in journal.steps("centres", ROUNDS, "clustering"):
-        points = rounds.read(len(rounds) - count) if number else _drawn(sample, count, number)
+        points = rounds.read(len(rounds) - count) if number else _drawn(sample, count)
         sizes = _move(points, placing(Centres(points), sample, np.asarray), parts())
-        points[sizes == 0] = _drawn(sample, int((sizes == 0).sum()), number + 1)
+        if number < ROUNDS - 2:
+            _split_the_largest(points, sizes)
         rounds.append(points)
     return rounds.read(len(rounds) - count)
 
 
-def _drawn(sample: DiskArray, count: int, number: int) -> Floats:
+def _drawn(sample: DiskArray, count: int) -> Floats:
     points = np.empty(count, sample.dtype)
-    for place, row in enumerate(permutation(key_for("centres", number), len(sample))[:count]):
+    for place, row in enumerate(permutation(key_for("centres"), len(sample))[:count]):
         sample.read_into(points[place], row)
     return points
+
+
+def _split_the_largest(centres: Floats, sizes: Array) -> None:
+    """In many dimensions a centre that began at a stray point wins no other. Put it to better use."""
+    order = np.argsort(sizes, kind="stable")
+    idle = order[: min(len(sizes) // 2, int((sizes < LEAST_POINTS).sum()))]
+    largest = order[::-1][: len(idle)]
+    nudges = (centres[idle] - centres[largest]) / 100
+    centres[idle] = centres[largest] + nudges
+    centres[largest] -= nudges
 
 
 def _move(centres: Floats, place: Placing, parts: Iterable[Floats]) -> Array:

@@ -1,18 +1,23 @@
-"""How hard a search must try: the breadth and depth that reach a recall with the least reading."""
+"""How hard a search must try: the effort that reaches a recall with the least reading."""
 
+import itertools
+import math
+import statistics
 from collections.abc import Iterable
 
 import numpy as np
 
-from oocw2v.base.arrays import Array
+from oocw2v.base.arrays import Array, Floats
 from oocw2v.base.rowset import RowSet
 from oocw2v.search.centres import Centres
-from oocw2v.search.lists import ROUNDING, Effort, Shells, labels_of, likeliest, prospects
+from oocw2v.search.lists import ROUNDING, Effort, Shells, labels_of, outlook
 from oocw2v.search.spaces import Space
 from oocw2v.search.trials import Trial
 
-BREADTHS = 2, 4, 8, 16, 32  # a key's twin, which a user would miss most, is nearly always in 2
-COSTED = 4  # one trial in so many
+# Each pair of these is tried. Words want much lean, since the frequent ones lie far from any centre.
+FADES = 0, 0.015, 0.03, 0.06
+LEANS = 0, 0.04, 0.08, 0.12, 0.16, 0.2
+COSTED = 6  # one trial in so many
 
 
 def least_effort(
@@ -25,20 +30,33 @@ def least_effort(
 ) -> Effort:
     """It finds this share of the answers in each sample. `stored` has the shells of the entries."""
     samples, shells = list(filter(None, samples)), Shells(space, stored)
+    least = _least_cosine(recall, space.width)
     if not samples:
-        return Effort(BREADTHS[0], 0.0)
+        return Effort(least, 0, 0, least)
     trials = [trial for sample in samples for trial in sample]
     rows, labels = _labels(np.concatenate([trial.answers for trial in trials]), entries)
     places = labels_of(stored).searchsorted(labels)
 
-    def needs(trial: Trial) -> Array:
+    def needs(trial: Trial) -> Floats:
         return _needs(trial, space, centres, shells, places[rows.searchsorted(trial.answers)])
 
     by_sample = [np.hstack(list(map(needs, sample))) for sample in samples]
-    depths = np.max([np.quantile(each, recall, axis=1, method="higher") for each in by_sample], 0)
-    efforts = list(map(Effort, BREADTHS, depths.tolist()))
-    costs = sum(_costs(trial, space, centres, shells, efforts) for trial in trials[::COSTED])
+    efforts = [
+        Effort(max(_depth(recall, each, fade, lean, least) for each in by_sample), fade, lean, least)
+        for fade, lean in itertools.product(FADES, LEANS)
+    ]
+    costs = np.zeros(len(efforts))
+    for trial in trials[::COSTED]:
+        costs += _costs(trial, space, centres, shells, efforts)
     return efforts[int(np.argmin(costs))]
+
+
+def _least_cosine(recall: float, width: int) -> float:
+    """What finds this share of the rows that stray at random.
+
+    In tight clusters the trials need none at all, but a longer list or a mixed query does.
+    """
+    return statistics.NormalDist().inv_cdf(min(max(recall, 0.5), 0.999)) / math.sqrt(width)
 
 
 def _labels(wanted: Array, entries: Iterable[Array]) -> tuple[Array, Array]:
@@ -52,23 +70,23 @@ def _labels(wanted: Array, entries: Iterable[Array]) -> tuple[Array, Array]:
     return rows, labels
 
 
-def _needs(trial: Trial, space: Space, centres: Centres, shells: Shells, places: Array) -> Array:
-    """By breadth and answer, the least depth at which it is sure to be found."""
-    _, (bases,), (slopes,) = prospects(space, centres, trial.query[None])
-    lists = shells.lists[places]
-    gaps = trial.bar - ROUNDING - bases[lists] + shells.losses[places]
-    depths = np.maximum(gaps, 0) / np.maximum(slopes[lists] * shells.radii[places], ROUNDING)
-    ranks = (bases > bases[lists, None]).sum(axis=1)
-    return np.where(ranks < np.array(BREADTHS)[:, None], 0, depths)
+def _needs(trial: Trial, space: Space, centres: Centres, shells: Shells, places: Array) -> Floats:
+    """For each answer: the cosine at which it is sure to be found, its tier and its doublings."""
+    seen, lists = outlook(space, centres, trial.query), shells.lists[places]
+    gaps = trial.bar - ROUNDING - seen.bases[lists] + shells.losses[places]
+    cosines = gaps / np.maximum(seen.slopes[lists] * shells.radii[places], ROUNDING)
+    return np.stack([cosines, seen.tiers[lists], shells.doublings[places]])
+
+
+def _depth(recall: float, needs: Floats, fade: float, lean: float, least: float) -> float:
+    cosines, tiers, doublings = needs
+    depths = np.where(cosines <= least, 0, cosines + fade * tiers - lean * doublings)
+    return round(float(np.quantile(depths, recall, method="higher")) + 1e-4, 4)
 
 
 def _costs(
     trial: Trial, space: Space, centres: Centres, shells: Shells, efforts: list[Effort]
-) -> Array:
+) -> list[int]:
     """The entries that each of these would read, at the least."""
-    _, (bases,), (slopes,) = prospects(space, centres, trial.query[None])
-    costs = []
-    for breadth, depth in efforts:  # each is broader than the last
-        bases[likeliest(bases, breadth)] = np.inf
-        costs.append(shells.sizes[shells.ceilings(bases, slopes, depth) >= trial.bar].sum())
-    return np.array(costs)
+    seen = outlook(space, centres, trial.query)
+    return [shells.sizes[shells.ceilings(seen, each) >= trial.bar].sum() for each in efforts]

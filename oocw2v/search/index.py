@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.search.centres import Centres
-from oocw2v.search.lists import Shells, likeliest, prospects
+from oocw2v.search.lists import Effort, Shells, outlook
 from oocw2v.search.scope import Scope
 from oocw2v.search.shortlist import Shortlist
 from oocw2v.search.spaces import Space
@@ -48,7 +49,7 @@ class Index:
     """Threads may share it."""
 
     def __init__(self, store: Store, record: IndexRecord, space: Space) -> None:
-        self._space, self._breadth, self._depth = space, record["breadth"], record["depth"]
+        self._space, self._effort = space, Effort(**record["effort"])
         self._centres = Centres(read_whole(store, record["centres"]))
         self._entries = [files.open_array(store, layer["entries"]) for layer in record["layers"]]
         self._dtype = self._entries[0].dtype
@@ -65,14 +66,16 @@ class Index:
                 self._shells.losses[(first < ends) & (ends <= end)] = -np.inf
 
     def search(self, query: Floats, count: int, excluded: Sequence[int], scope: Scope) -> Found:
-        (scores,), (bases,), (slopes,) = prospects(self._space, self._centres, query[None])
-        bases[likeliest(bases, self._breadth)] = np.inf
-        ceilings = self._shells.ceilings(bases, slopes, self._depth)
-        # The effort was set for the top 10. With fewer, a search would stop too soon.
-        shortlist, read = Shortlist(self._space, query, max(count, TOP), excluded, scope), 0
+        # The effort was set for the top 10 of all rows. With fewer, a search would stop too soon.
+        wanted, seen = max(count, TOP), outlook(self._space, self._centres, query)
+        # More answers, or rarer ones, lie in lists that are so many tiers further out.
+        further = math.log2(wanted / TOP * len(self._space) / len(scope))
+        effort = self._effort._replace(depth=self._effort.depth + further * self._effort.fade)
+        ceilings = self._shells.ceilings(seen, effort)
+        shortlist, read = Shortlist(self._space, query, wanted, excluded, scope), 0
         for shells in self._due(ceilings, shortlist):
             for entries in self._read(shells):
-                estimates, errors = self._estimates(entries, query, scores)
+                estimates, errors = self._estimates(entries, query, seen.scores)
                 shortlist.add(
                     entries["row"], estimates, errors, may_be_stale=len(self._entries) > 1
                 )

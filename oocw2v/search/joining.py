@@ -12,7 +12,7 @@ from oocw2v.search import centres, filing, lists, trials
 from oocw2v.search.best import Best
 from oocw2v.search.centres import Centres
 from oocw2v.search.effort import least_effort
-from oocw2v.search.lists import ROUNDING, Effort, Shells, likeliest, prospects
+from oocw2v.search.lists import ROUNDING, Effort, Shells, likeliest, marks_of, prospects, tiers_of
 from oocw2v.search.scanning import Scanner
 from oocw2v.search.scope import Scope
 from oocw2v.search.spaces import Space
@@ -25,6 +25,7 @@ BLOCK_BYTES = 16 << 20  # of the queries that are joined together, with their an
 SCANNED_QUERIES = 1024
 SCORES_AT_ONCE = 1 << 19
 LIST_BYTES = 2 << 20  # of a long list, at a time
+FIRST_MET = 4  # lists, whole
 LEAST_MET = 128  # entries; smaller shells are met together
 
 ANSWER = np.dtype([("row", "<i4"), ("score", "<f4")])  # the row is -1 where there are too few
@@ -106,42 +107,50 @@ class _Filed:
     def best(self, rows: Array, queries: Floats, effort: Effort) -> Best:
         """Each key meets its likeliest lists first. That sets a bar, which rules out most others."""
         best = Best(len(rows), self._top + 1)  # one may be the key itself
-        visitors = self._visitors(queries, effort.breadth)
+        visitors, marks = self._surveyed(queries)
         for number, some in enumerate(visitors):
             self._meet(best, queries, some, *self._first_shells[number : number + 2])
         for start, end in spans(len(self._centres), SCORES_AT_ONCE // len(rows)):
             _, bases, slopes = prospects(self._space, self._centres, queries, slice(start, end))
-            for number, base, slope in zip(range(start, end), bases.T, slopes.T, strict=True):
+            by_list = zip(range(start, end), bases.T.copy(), slopes.T.copy(), strict=True)
+            for number, base, slope in by_list:
                 margins = base - best.bars + ROUNDING
                 margins[visitors[number]] = -np.inf
-                for some, first, last in self._due(number, margins, effort.depth * slope):
+                tiers = tiers_of(base, marks)
+                for some, first, last in self._due(number, margins, slope, tiers, effort):
                     self._meet(best, queries, some, first, last)
         return best.without(rows)
 
-    def _visitors(self, queries: Floats, breadth: int) -> list[Array]:
-        """For each list, the queries that meet all of it."""
-        count = len(self._centres)
-        chosen = np.empty((len(queries), min(breadth, count)), np.uint16)
+    def _surveyed(self, queries: Floats) -> tuple[list[Array], Floats]:
+        """For each list, the queries that meet all of it; and for each tier, the queries' marks."""
+        count, chosen, marks = len(self._centres), [], []
         for start, end in spans(len(queries), SCORES_AT_ONCE // count):
             bases = prospects(self._space, self._centres, queries[start:end]).bases
-            chosen[start:end] = likeliest(bases, breadth)
-        order = np.argsort(chosen, axis=None, kind="stable")
-        ends = np.bincount(chosen.ravel(), minlength=count).cumsum()
-        return np.split(order // chosen.shape[1], ends[:-1])
+            chosen.append(likeliest(bases, FIRST_MET).astype(np.uint16))
+            marks.append(marks_of(bases))
+        visits = np.vstack(chosen)
+        order = np.argsort(visits, axis=None, kind="stable")
+        ends = np.bincount(visits.ravel(), minlength=count).cumsum()
+        return np.split(order // visits.shape[1], ends[:-1]), np.vstack(marks).T.copy()
 
-    def _due(self, number: int, margins: Floats, gains: Floats) -> Iterator[tuple[Array, int, int]]:
+    def _due(
+        self, number: int, margins: Floats, slopes: Floats, tiers: Floats, effort: Effort
+    ) -> Iterator[tuple[Array, int, int]]:
         """For stretches of a list's shells, the queries whose bars are under any of their ceilings."""
         first, end = self._first_shells[number : number + 2]
         if first == end:
             return
-        radii, losses = self._shells.radii[first:end, None], self._shells.losses[first:end, None]
-        # Of all radii, a ceiling is highest at this one.
+        shells = self._shells
+        radii, losses = shells.radii[first:end, None], shells.losses[first:end, None]
+        # No ceiling is higher than it would be with the outermost shell's cosine, at this radius.
+        gains = slopes * effort.cosines(tiers, shells.doublings[end - 1])
         peaks = gains.clip(radii[0], radii[-1]) if self._space.is_spherical else radii[-1]
         least = peaks**2 / 2 if self._space.is_spherical else 0
         hopeful = np.flatnonzero(margins + gains * peaks >= least)
         if not len(hopeful):
             return
-        due, low = margins[hopeful] + gains[hopeful] * radii >= losses, first
+        gains = slopes[hopeful] * effort.cosines(tiers[hopeful], shells.doublings[first:end, None])
+        due, low = margins[hopeful] + gains * radii >= losses, first
         for high in range(first + 1, end + 1):
             if high == end or self._first_entries[high] - self._first_entries[low] >= LEAST_MET:
                 yield hopeful[due[low - first : high - first].any(axis=0)], low, high

@@ -2,9 +2,9 @@
 
 A list is cut into *shells* by distance from its centre. A shell's rows score about what one would
 that strayed from the centre at right angles to the query. Its *ceiling* is the score of one that
-strayed partly towards the query, at a cosine of `depth`. A search reads its few nearest lists whole,
-and then the shells whose ceilings are above the answers that it has already. So an easy query reads
-little, and a hard one more.
+strayed partly towards the query, at a cosine that `Effort` gives. A search reads its nearest lists
+whole, and then the shells whose ceilings are above the answers that it has already. So an easy
+query reads little, and a hard one more.
 """
 
 from collections.abc import Iterable
@@ -18,6 +18,7 @@ from oocw2v.search.spaces import Space
 
 ROUNDING = 1e-6  # of a score, for queries of length 1
 ALL = slice(None)
+READ_WHOLE = 2  # lists; a key's twin, which a user would miss most, is nearly always in these
 SHELLS_PER_DOUBLING = 8  # of the distance
 UNIT_SHELL = 96  # the one at a distance of 1
 
@@ -25,8 +26,16 @@ SHELL = np.dtype([("list", "<u2"), ("shell", "<u2"), ("size", "<i4")])
 
 
 class Effort(NamedTuple):
-    breadth: int  # lists that are read whole
-    depth: float
+    """How far towards the query a shell's rows are taken to stray, as a cosine."""
+
+    depth: float  # in the nearest lists, at a distance of 1 from their centres
+    fade: float  # taken off for each tier of lists further out
+    lean: float  # added for each doubling of the distance
+    least: float
+
+    def cosines(self, tiers: Floats, doublings: Floats) -> Floats:
+        cosines: Floats = (self.depth - self.fade * tiers) + self.lean * doublings
+        return np.maximum(cosines, self.least, out=cosines)
 
 
 def shell_numbers(offsets: Floats) -> Array:
@@ -53,27 +62,6 @@ def counted(parts: Iterable[Array]) -> Array:
     return shells
 
 
-class Shells:
-    """Those that have entries, in their order."""
-
-    def __init__(self, space: Space, stored: Array) -> None:
-        self.lists, self.sizes = stored["list"].astype(np.intp), stored["size"].copy()
-        self.ends = self.sizes.cumsum()
-        self.radii = np.exp2(
-            (stored["shell"].astype(np.float32) - UNIT_SHELL) / SHELLS_PER_DOUBLING
-        )
-        # On a sphere, whatever strays at right angles is further from the query than its centre.
-        self.losses = self.radii**2 / 2 if space.is_spherical else np.zeros_like(self.radii)
-
-    def ceilings(self, bases: Floats, slopes: Floats, depth: float) -> Floats:
-        """For one query's `prospects`."""
-        ceilings: Floats = (depth * slopes).take(self.lists)
-        ceilings *= self.radii
-        ceilings += bases.take(self.lists)
-        ceilings -= self.losses
-        return ceilings
-
-
 class Prospects(NamedTuple):
     """Each has a line for each query and a column for each list."""
 
@@ -92,10 +80,56 @@ def prospects(space: Space, centres: Centres, queries: Floats, lists: slice = AL
     return Prospects(scores, bases, np.sqrt(np.maximum(2 - 2 * bases, ROUNDING)))
 
 
+def marks_of(bases: Floats) -> Floats:
+    """The bases that end a query's tiers: of its best list, its best 2, its best 4, and so on."""
+    places = 1 << np.arange(bases.shape[-1].bit_length())
+    marks: Floats = np.sort(bases, axis=-1)[..., -places]
+    return marks
+
+
+def tiers_of(bases: Floats, marks: Floats) -> Floats:
+    """From 0 for the best list. `marks` has a line for each tier, to compare with the bases."""
+    tiers: Floats = (bases < marks).view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.float32)
+    return tiers
+
+
 def likeliest(bases: Floats, count: int) -> Array:
     """The `count` lists with the highest bases, for one query or for each."""
     count = min(count, bases.shape[-1])
-    if count == 1:
-        first: Array = bases.argmax(axis=-1, keepdims=True)
-        return first
     return np.argpartition(bases, -count, axis=-1)[..., -count:]
+
+
+class Outlook(NamedTuple):
+    """One query's `prospects`, in which the lists that are read whole have infinite bases."""
+
+    scores: Floats
+    bases: Floats
+    slopes: Floats
+    tiers: Floats
+
+
+def outlook(space: Space, centres: Centres, query: Floats) -> Outlook:
+    (scores,), (bases,), (slopes,) = prospects(space, centres, query[None])
+    tiers = tiers_of(bases, marks_of(bases)[:, None])
+    bases[likeliest(bases, READ_WHOLE)] = np.inf
+    return Outlook(scores, bases, slopes, tiers)
+
+
+class Shells:
+    """Those that have entries, in their order."""
+
+    def __init__(self, space: Space, stored: Array) -> None:
+        self.lists, self.sizes = stored["list"].astype(np.intp), stored["size"].copy()
+        self.ends = self.sizes.cumsum()
+        self.doublings = (stored["shell"].astype(np.float32) - UNIT_SHELL) / SHELLS_PER_DOUBLING
+        self.radii = np.exp2(self.doublings)
+        # On a sphere, whatever strays at right angles is further from the query than its centre.
+        self.losses = self.radii**2 / 2 if space.is_spherical else np.zeros_like(self.radii)
+
+    def ceilings(self, seen: Outlook, effort: Effort) -> Floats:
+        ceilings = effort.cosines(seen.tiers.take(self.lists), self.doublings)
+        ceilings *= seen.slopes.take(self.lists)
+        ceilings *= self.radii
+        ceilings += seen.bases.take(self.lists)
+        ceilings -= self.losses
+        return ceilings

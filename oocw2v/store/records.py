@@ -57,9 +57,8 @@ class IndexLayer(TypedDict):
 class IndexRecord(TypedDict):
     centres: FileRecord
     layers: list[IndexLayer]  # oldest first
-    breadth: Size
-    depth: float
-    target: float  # the recall that those two were set for
+    effort: dict[str, float]  # how far a search reads
+    target: float  # the recall that it was set for
     recall: float  # these two were measured on the first layer
     share_read: float
 
