@@ -14,6 +14,8 @@ import pytest
 
 import oocw2v
 from helpers import QUICK, cli, contents, stopping_after, vectors_of
+from oocw2v.base.disk import Computed
+from oocw2v.search.centres import Centres, placing
 from oocw2v.search.index import Index
 from oocw2v.store.records import files_in, indexes_of
 from small import small
@@ -21,6 +23,7 @@ from small import small
 SIZES = {
     "oocw2v.search.filing.FAN_IN": 3,
     "oocw2v.search.filing.RUN_BYTES": 12_000,
+    "oocw2v.search.index.SMALL_BYTES": 0,
     "oocw2v.search.index.START_ROWS": 0,
     "oocw2v.search.index.QUERIES_PER_ROW": 1,
     "oocw2v.search.index.STEP_BYTES": 800,
@@ -131,6 +134,25 @@ def test_the_index_has_the_recall_that_it_reports(indexed):
     assert indexed.most_similar_batch(keys) == [indexed.most_similar(key) for key in keys]
 
 
+def test_a_scan_is_used_where_it_is_quicker(indexed):
+    with mock.patch.object(Index, "search", side_effect=AssertionError):
+        assert len(indexed.most_similar("g3_3", among=list(indexed)[:50])) == 10
+        with mock.patch("oocw2v.search.index.SMALL_BYTES", 4 * len(indexed) * indexed.dim):
+            assert indexed.most_similar("g3_3") == indexed.most_similar("g3_3", exact=True)
+
+
+def test_centres_in_groups_place_points_nearly_as_well_as_all_of_them():
+    random = np.random.default_rng(0)
+    points = random.normal(size=(20_000, 3)).astype(np.float32)
+    every, stored = (
+        Centres(points[:600]),
+        Computed(np.dtype("3f4"), 20_000, lambda a, b: points[a:b]),
+    )
+    with mock.patch("oocw2v.search.centres.TRIED_BYTES", 24_000):
+        place = placing(every, stored, np.asarray)
+    assert place != every.nearest and (place(points) == every.nearest(points)).mean() > 0.98
+
+
 def test_exact_does_without_the_index(indexed, plain):
     with mock.patch.object(Index, "search", side_effect=AssertionError):
         assert indexed.most_similar("g3_3", exact=True) == plain.most_similar("g3_3")
@@ -154,8 +176,8 @@ def test_memory_a_scan_and_the_index_give_the_same_bits(indexed):
 
 def test_another_recall_keeps_the_files(indexed):
     before, usual = index_files(indexed), indexed.info()["indexes"]["input"]
-    quicker = indexed.build_index(recall=0.5)["indexes"]["input"]
-    assert quicker["share_read"] < usual["share_read"] and index_files(indexed) == before
+    surer = indexed.build_index(recall=1)["indexes"]["input"]
+    assert surer["share_read"] > usual["share_read"] and index_files(indexed) == before
     stored = contents(indexed._store.path)
     again = cli("index", indexed._store.path)
     assert "already indexed" in again.stderr and "of the top 10" in again.stdout
@@ -210,6 +232,15 @@ def test_it_follows_updates_rollbacks_and_clean(indexed):
     assert indexed.build_index()["indexes"]["input"]["layers"] == 1
 
 
+def test_it_follows_counts_that_change_while_vectors_are_frozen(indexed):
+    """A count is part of what `predict` ranks."""
+    with mock.patch.multiple("oocw2v.store.layers", FREE_BYTES=0, BYTES_PER_TOKEN=0):
+        indexed.update([["g7_19"] * 50] * 2000 + [["g7_19", "new"]], replay=0, freeze_old=True)
+    assert recall_by_index(indexed, None, predict=True) > 0.93
+    keys = [key for key in list(indexed)[::5] if "g7_19" in dict(indexed.predict(key, exact=True))]
+    assert keys and np.mean(["g7_19" in dict(indexed.predict(key)) for key in keys]) > 0.9
+
+
 def test_a_stopped_update_keeps_the_index(indexed, indexed_path, tmp_path):
     text, other = sessions(30, [200]), oocw2v.open(shutil.copytree(indexed_path, tmp_path / "o"))
     while len(indexed.reload().history) == 1:
@@ -255,7 +286,8 @@ def test_a_damaged_index_is_named_and_harms_no_vector(indexed, plain, lost):
     if lost:
         file.unlink()
     else:
-        file.write_bytes(file.read_bytes()[:-1] + b"?")
+        *kept, last = file.read_bytes()
+        file.write_bytes(bytes([*kept, last ^ 1]))
     for command in (["verify", path], ["similar", path, "g3_3"]):
         message = cli(*command, status=1).stderr
         assert file.name in message and "`oocw2v index" in message

@@ -8,7 +8,6 @@ Example: python tools/search.py ids.model build queries faiss --memory 384M
 
 import argparse
 import json
-import math
 import statistics
 import sys
 import tempfile
@@ -19,8 +18,8 @@ from pathlib import Path
 from measure import OOCW2V, evict, measure
 
 TOP = 10
-DEPTHS = 0.6, 0.8, 1, 1.2  # as multiples of the one that the index chose
-PROBES = 1, 4, 16, 64, 256, 1024
+DEPTHS = -0.06, -0.03, 0, 0.03  # added to the one that the index chose
+PROBES = 4, 8, 16, 32, 64, 128, 256, 512, 1024
 
 
 def timed(work: Callable, items: Sequence) -> tuple[list, list[float]]:
@@ -103,20 +102,25 @@ def cold(args: argparse.Namespace) -> None:
 
 def curve(args: argparse.Namespace) -> None:
     """What `index --recall` would give, without a scan of the table for each point."""
-    for multiple in DEPTHS:
-        model = opened(args)
-        model._searcher.similar._record["effort"]["depth"] *= multiple
-        for name, exact in samples(args).items():
-            timed(nearest(model), exact)
+    model = opened(args)
+    index = model._searcher.similar._index
+    chosen = index._effort
+    for name, exact in samples(args).items():
+        for turn, added in enumerate([DEPTHS[-1], *DEPTHS]):  # the first checks the files
+            index._effort = chosen._replace(depth=chosen.depth + added)
             found, seconds = timed(nearest(model), exact)
-            share = recall(found, exact.values())
-            print(f"depth × {multiple}, {name}: recall {share:.3f} in {milliseconds(seconds)}")
+            if turn:
+                share = recall(found, exact.values())
+                print(f"depth {added:+}, {name}: recall {share:.3f} in {milliseconds(seconds)}")
 
 
 def faiss_build(args: argparse.Namespace) -> None:
-    """IVF with exact vectors in RAM, and twice the root of the rows as lists."""
+    """IVF with exact vectors in RAM, and as many lists as the index has."""
     import faiss
     import numpy as np
+
+    from oocw2v.search.building import LISTS_PER_ROOT
+    from oocw2v.search.centres import lists_for
 
     def points(rows):
         vectors = model.rows(rows)
@@ -124,7 +128,7 @@ def faiss_build(args: argparse.Namespace) -> None:
         return vectors
 
     model, began = opened(args), time.process_time()
-    lists = round(2 * math.sqrt(len(model)))
+    lists = lists_for(len(model), model.dim, LISTS_PER_ROOT)
     # On unit vectors, distance ranks as the cosine does.
     index = faiss.index_factory(model.dim, f"IVF{lists},Flat", faiss.METRIC_L2)
     index.train(points(np.linspace(0, len(model) - 1, 40 * lists).astype(int)))

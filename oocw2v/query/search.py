@@ -45,7 +45,7 @@ class Finder:
 
     def _index_pays(self, scope: Scope, queries: int, count: int) -> bool:
         record = self._record
-        return record is not None and index.pays(record, len(self.space), scope, queries, count)
+        return record is not None and index.pays(record, self.space, scope, queries, count)
 
     def ranked(
         self, vector: Floats, count: int, excluded: Sequence[int], scope: Scope, *, exact: bool

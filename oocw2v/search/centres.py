@@ -14,7 +14,7 @@ from oocw2v.search.spaces import Space
 from oocw2v.store.journal import Journal
 
 MOST_BYTES = 8 << 20  # of all centres, at any budget
-MOST_LISTS = 1 << 16
+MOST_LISTS = 12_000  # each makes it slower to file a row
 SAMPLE_PER_LIST = 40
 LEAST_POINTS = 8  # of the sample, that are worth a list
 ROUNDS = 8
@@ -102,7 +102,7 @@ class _Groups:
 
 
 def placing(centres: Centres, items: Readable, as_points: Callable[[Array], Floats]) -> Placing:
-    """The quickest way to put nearly all of these items in a list about as near as their nearest."""
+    """The quickest way to put nearly all these items in a list about as near as their nearest."""
     tried = TRIED_BYTES // centres.middle.nbytes
     if len(centres) < LEAST_TO_GROUP or len(items) < 4 * tried:
         return centres.nearest
@@ -159,7 +159,7 @@ def _drawn(sample: DiskArray, count: int) -> Floats:
 
 
 def _split_the_largest(centres: Floats, sizes: Array) -> None:
-    """In many dimensions a centre that began at a stray point wins no other. Put it to better use."""
+    """In many dimensions a centre that began at a stray point wins no other, and is wasted."""
     order = np.argsort(sizes, kind="stable")
     idle = order[: min(len(sizes) // 2, int((sizes < LEAST_POINTS).sum()))]
     largest = order[::-1][: len(idle)]

@@ -14,7 +14,7 @@ from oocw2v.search.lists import ROUNDING, Effort, Shells, labels_of, outlook
 from oocw2v.search.spaces import Space
 from oocw2v.search.trials import Trial
 
-# Each pair of these is tried. Words want much lean, since the frequent ones lie far from any centre.
+# Each pair is tried. Words want much lean, since the frequent ones lie far from any centre.
 FADES = 0, 0.015, 0.03, 0.06
 LEANS = 0, 0.04, 0.08, 0.12, 0.16, 0.2
 COSTED = 6  # one trial in so many
@@ -42,7 +42,9 @@ def least_effort(
 
     by_sample = [np.hstack(list(map(needs, sample))) for sample in samples]
     efforts = [
-        Effort(max(_depth(recall, each, fade, lean, least) for each in by_sample), fade, lean, least)
+        Effort(
+            max(_depth(recall, each, fade, lean, least) for each in by_sample), fade, lean, least
+        )
         for fade, lean in itertools.product(FADES, LEANS)
     ]
     costs = np.zeros(len(efforts))

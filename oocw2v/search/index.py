@@ -20,10 +20,13 @@ from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord, IndexRecord
 
 MOST_ANSWERS = 10_000
-STEP_BYTES = 1 << 20  # of entries that are read before the answers so far are looked at
+STEP_BYTES = 1 << 19  # of entries that are read before the answers so far are looked at
 TILE_BYTES = 1 << 16  # of entries that, as floats, stay in the cache and on one of BLAS's threads
+GROWTH = 6  # of the entries read, from one lot to the next
+SMALL_BYTES = 32 << 20  # of vectors, which stay in memory and are as quick to scan
 # In the time that a scan takes for one row and one query:
 START_ROWS = 1 << 14  # the fixed cost of a search by the index
+ROWS_PER_ENTRY = 2
 QUERIES_PER_ROW = 16  # the further queries that a scan serves
 
 
@@ -33,9 +36,11 @@ class Found(NamedTuple):
     read: int  # entries
 
 
-def pays(record: IndexRecord, rows: int, scope: Scope, queries: int, count: int) -> bool:
+def pays(record: IndexRecord, space: Space, scope: Scope, queries: int, count: int) -> bool:
     """Whether the index is quicker than a scan. The narrower the scope, the more it must read."""
-    read = record["share_read"] * rows * rows / max(1, len(scope))
+    if 4 * len(space) * space.width <= SMALL_BYTES:
+        return False
+    read = ROWS_PER_ENTRY * record["share_read"] * len(space) ** 2 / max(1, len(scope))
     scanned = len(scope) * (1 + (queries - 1) / QUERIES_PER_ROW)
     return count <= MOST_ANSWERS and queries * (START_ROWS + read) < scanned
 
@@ -92,7 +97,7 @@ class Index:
         done, read = 0, 0
         while done < (due := int(floors.searchsorted(np.float32(-shortlist.bar), "right"))):
             # Lots grow, since the bar soon settles and neighbouring shells take only one read.
-            end = max(done + 1, min(due, int(totals.searchsorted(2 * read + self._step))))
+            end = max(done + 1, min(due, int(totals.searchsorted(GROWTH * read + self._step))))
             yield np.sort(order[done:end])
             done, read = end, int(totals[end - 1])
 
@@ -103,12 +108,13 @@ class Index:
         gaps = np.flatnonzero(starts[1:] != ends[:-1])
         starts, ends = np.append(starts[:1], starts[gaps + 1]), np.append(ends[gaps], ends[-1:])
         entries, filled = np.empty(self._step, self._dtype), 0
+        raw, width = entries.view(np.uint8).data, self._dtype.itemsize
         for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
             while start < end:
                 layer = bisect.bisect(self._firsts, start) - 1
                 size = min(end - start, self._firsts[layer + 1] - start, self._step - filled)
-                part = entries[filled : filled + size]
-                self._entries[layer].read_into(part, start - self._firsts[layer])
+                part = raw[filled * width : (filled + size) * width]
+                self._entries[layer].fill(part, start - self._firsts[layer])
                 start, filled = start + size, (filled + size) % self._step
                 if not filled:
                     yield entries
@@ -124,7 +130,7 @@ class Index:
         estimates = np.empty(len(raw), np.float32)
         for start, end in spans(len(raw), TILE_BYTES // size):
             np.dot(raw[start:end].astype(np.float32), weights, out=estimates[start:end])
-        steps = entries["step"]
+        steps = entries["step"].copy()
         estimates *= steps
         estimates += scores.take(entries["list"])
         # Rounding to codes adds an error whose deviation is 0.29 of this.

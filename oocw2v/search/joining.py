@@ -105,7 +105,7 @@ class _Filed:
         return least_effort(recall, [sample], self._space, self._centres, self._stored, parts)
 
     def best(self, rows: Array, queries: Floats, effort: Effort) -> Best:
-        """Each key meets its likeliest lists first. That sets a bar, which rules out most others."""
+        """Each key meets its likeliest lists first. That sets a bar, which rules out most."""
         best = Best(len(rows), self._top + 1)  # one may be the key itself
         visitors, marks = self._surveyed(queries)
         for number, some in enumerate(visitors):
@@ -136,7 +136,7 @@ class _Filed:
     def _due(
         self, number: int, margins: Floats, slopes: Floats, tiers: Floats, effort: Effort
     ) -> Iterator[tuple[Array, int, int]]:
-        """For stretches of a list's shells, the queries whose bars are under any of their ceilings."""
+        """For stretches of a list's shells, the queries whose bars are under some ceiling."""
         first, end = self._first_shells[number : number + 2]
         if first == end:
             return

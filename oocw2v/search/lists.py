@@ -46,7 +46,7 @@ def shell_numbers(offsets: Floats) -> Array:
 
 
 def labels_of(items: Array) -> Array:
-    """A number for the list and the shell of each, which rises in the order that they are stored."""
+    """A number for the list and the shell of each, which rises in their stored order."""
     labels: Array = items["list"].astype(np.int64) << 8 | items["shell"]
     return labels
 

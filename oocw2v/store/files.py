@@ -213,6 +213,13 @@ class StoredArray(DiskArray):
         self.file.check(at, at + count)
         return os.pread(self.file.descriptor, count, at)
 
+    def fill(self, out: memoryview, start: int) -> None:
+        """`read_into` for bytes, which takes half as long over a short read."""
+        at = self.offset + start * self.dtype.itemsize
+        self.file.check(at, at + len(out))
+        if os.preadv(self.descriptor, [out], at) != len(out):
+            raise StoreError(f"{self.path} is damaged: it ends early")
+
     def scattered(self, positions: Array) -> Array:
         """The items at rising positions that lie far apart, for about one short read each."""
         out, size = np.empty(len(positions), self.dtype), self.dtype.itemsize
