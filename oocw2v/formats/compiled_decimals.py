@@ -13,7 +13,7 @@ _ANY_DIGITS = (1 << 30) - 1  # tells LLVM that they are quick to divide
 
 
 @helper
-def _item(table: Array, place: int) -> Any:
+def _item(table: Array, place: int | np.int64) -> Any:
     """Without the care that numba takes of a place that may be negative."""
     return table[np.uint64(place)]
 
