@@ -151,6 +151,7 @@ def test_a_day_that_could_be_a_month_is_read_as_the_model_s_log_was(tmp_path):
         model.update(february := write_log(tmp_path / "b.csv", rows))
         assert model.history[-1]["read_as"][-1].startswith("read as dates with the day first")
         assert model.evaluate(february)["known"] == 1
+        assert len(next(iter(model.pairs(february)))[0]) == 2
 
 
 @pytest.mark.parametrize("method", ["cbow", "glove"])

@@ -47,7 +47,7 @@ class Text:
         elif corpus.is_log:
             from oocw2v.corpus.events import sessions  # compiles what text has no use for
 
-            pieces = sessions.pieces_of(corpus)
+            pieces = sessions.pieces_of(corpus, self.model)
         else:
             pieces = (piece for source in corpus for piece in source.pieces())
         text = chunks.gathered(pieces, corpus.notes)

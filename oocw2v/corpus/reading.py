@@ -228,7 +228,8 @@ class Reader:
         """Sort the events now, which also fills the ledger. `partial` counts the bytes since."""
         from oocw2v.corpus.events import sessions  # compiles what text has no use for
 
-        cursor, log = self._cursor, sessions.sort(self._journal, corpus, self._known, self._run)
+        cursor = self._cursor
+        log = sessions.sort(self._journal, corpus, self._known, self._run, self._earlier)
         for name in ("repeats", "grown", "first_grown", "texts"):
             setattr(cursor, name, getattr(log.scanned, name))
         cursor.notes.update(log.scanned.notes)

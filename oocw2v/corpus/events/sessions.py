@@ -127,7 +127,7 @@ def sorted_aside(corpus: Corpus, model: Snapshot | None = None) -> Iterator[Sess
             yield sessions
 
 
-def pieces_of(corpus: Corpus) -> Iterator[Piece]:
+def pieces_of(corpus: Corpus, model: Snapshot | None = None) -> Iterator[Piece]:
     """Likewise, for a reader that wants only the text."""
-    with sorted_aside(corpus) as sessions:
+    with sorted_aside(corpus, model) as sessions:
         yield from sessions.pieces()
