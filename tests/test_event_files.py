@@ -222,6 +222,7 @@ def test_a_sample_takes_whole_sessions(tmp_path):
         ("user,item,time\nu,a,x\nu,b,y\n", {}, "line 2: 'x' is not a time"),
         ("user,item,time\nu,a,2024-01-01\nu,b,77777777777\n", {}, "in no known unit"),
         ('{"user": 1, "item": true, "time": 1}\n', {}, "line 1: a bool where a string"),
+        ('["a", "b"]\n["c", "d"]\n', {}, "does not begin with JSON objects"),
         ("a b\n", {"time_field": None, "session_gap": 5}, "pass time_field= too"),
         ("a b\n", {"session_field": None}, "pass session_field= too"),
         ("a b\n", {"format": "baskets"}, "names a column of CSV"),

@@ -15,6 +15,7 @@ from helpers import QUICK, bits, cli, counts_of, flags, last_run, stopping_after
 from logs import COLUMN_FLAGS, COLUMNS, grouped, shopping, short_runs, write_log
 from oocw2v import methods
 from oocw2v.errors import InputError, SettingsError
+from oocw2v.options import Settings
 from small import small
 
 OPTIONS = QUICK | COLUMNS | {"negative": 5}
@@ -49,7 +50,7 @@ def copy(shop, tmp_path):
 def test_a_log_gives_exact_counts_and_good_predictions(shop):
     with oocw2v.open(shop) as model:
         assert counts_of(model) == counted(MONDAY) and knows_aisles(model, range(20))
-        assert model.settings.ns_exponent == methods.FOR_EVENTS["ns_exponent"]
+        assert model.settings.sample == methods.FOR_EVENTS["sample"] != Settings().sample
 
 
 def test_predictions_follow_their_formula(shop, tmp_path):
@@ -109,6 +110,11 @@ def _finish(path, steps):
         with stopping_after(steps):
             oocw2v.resume(path, threads=1, backend="numba")
     raise AssertionError("it gets no further")
+
+
+def test_a_log_of_lone_events_is_refused_in_its_own_terms(tmp_path):
+    with pytest.raises(InputError, match="no session has two items"):
+        oocw2v.train(tmp_path / "m", write_log(tmp_path / "a.csv", FEW), **OPTIONS, session_gap=0.5)
 
 
 def test_a_stopped_run_notices_that_its_log_has_changed(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import math
 import shlex
 import sys
 from collections import Counter
@@ -9,11 +10,13 @@ import pytest
 import oocw2v
 from helpers import bits, cli, stopping_after
 from logs import COLUMN_FLAGS, COLUMNS, grouped, shopping, write_log
+from oocw2v import methods
 from oocw2v.errors import DivergedError
 from oocw2v.query import held_out
 from oocw2v.sources.events import log as log_reader
 from oocw2v.tuning.bench import Bench
 from oocw2v.tuning.judging import Judge
+from oocw2v.tuning.space import Space, Trial
 
 # Other values of the first two would each compile a kernel.
 FIXED = {"dim": 8, "negative": 5, "threads": 1, "backend": "numba"}
@@ -122,6 +125,12 @@ def test_a_trial_that_diverges_does_not_end_the_search(log):
     with trials(3), mock.patch.object(Judge, "score", side_effect=[0.1, DivergedError(), 0.2]):
         found = oocw2v.tune(log, **COLUMNS, **FIXED)
     assert [trial["score"] for trial in found["trials"]] == [0.1, None, 0.2]
+
+
+def test_a_trial_that_was_given_too_few_epochs_for_the_range_still_counts():
+    space = Space(methods.new_settings({"method": "glove"}), (), is_log=False)
+    tried = [Trial(space.defaults | {"epochs": 2, "window": n}, n / 10) for n in range(2, 9)]
+    assert space.next(tried, math.inf) not in [None, *(trial.options for trial in tried)]
 
 
 def test_too_little_time_for_one_trial_is_a_stop(log):

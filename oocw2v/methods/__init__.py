@@ -14,7 +14,7 @@ from oocw2v.methods.common.method import Method
 from oocw2v.options import Settings
 
 # A log's defaults, where they differ. docs/events.md has the measurements.
-FOR_EVENTS = {"window": 3, "negative": 13, "sample": 0.0, "ns_exponent": 0.5, "epochs": 10}
+FOR_EVENTS = {"min_count": 2, "epochs": 15, "negative": 13, "sample": 0.0}
 
 
 def names() -> list[str]:

@@ -56,10 +56,7 @@ class Run:
             return False
         prepared = journal.stage("text", Text, lambda: self._prepare(read))
         if not prepared.neighbours and not self._earlier:
-            raise InputError(
-                "no line has two words that reach --min-count, so there are no pairs to learn. "
-                "Put a whole sentence or session on each line, or lower --min-count"
-            )
+            raise _no_pairs(self._settings)
         if not trains:
             journal.checkpoint(may_stop=False)
             return True
@@ -249,6 +246,18 @@ class Run:
             arrays=outcome.arrays | phrased.arrays | journal.result("ledger", dict),
             name=journal.state.run,
         )
+
+
+def _no_pairs(settings: Settings) -> InputError:
+    if settings.session_field:
+        return InputError(
+            "no session has two items that reach --min-count, so there are no pairs to learn. "
+            "Check --session-field and any --session-gap, or lower --min-count"
+        )
+    return InputError(
+        "no line has two words that reach --min-count, so there are no pairs to learn. "
+        "Put a whole sentence or session on each line, or lower --min-count"
+    )
 
 
 def _figures(done: Done, text: Text) -> dict[str, Any]:

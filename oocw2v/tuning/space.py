@@ -12,12 +12,12 @@ from oocw2v.options import Settings
 Choice = dict[str, Any]  # a value for each setting that is searched
 
 # A list holds the choices; a pair of integers or of floats is a range on a log scale. Each value
-# of `negative` and `dim` compiles a kernel, so they have few. 5, 13, 21 and 45 fill its tiles.
+# of `negative` and `dim` compiles a kernel, so they have few. These fill its tiles exactly.
 _EVENTS: dict[str, Any] = {
-    "window": (1, 12),
+    "window": (1, 16),
     "epochs": (2, 120),
-    "lr": (0.01, 0.16),
-    "negative": [5, 13, 21, 45],
+    "lr": (0.01, 0.12),
+    "negative": [5, 13, 45, 125],
     "ns_exponent": [-0.5, 0.0, 0.25, 0.5, 0.75, 1.0],
     "sample": [0.0, 1e-3],
     "dim": [48, 100, 200],
@@ -33,19 +33,21 @@ _TEXT: dict[str, Any] = {
 _GLOVE: dict[str, Any] = {
     "window": (2, 20),
     "epochs": (5, 60),
-    "lr": (0.01, 0.3),
+    "lr": (0.05, 0.8),
     "x_max": (2.0, 100.0),
 }
 
 # There is time for only some tens of trials, so the first are changes that often help. Each is
 # made to the best settings so far.
 _FIRST_FOR_EVENTS: list[Choice] = [
-    {"negative": 21, "epochs": 25},
-    {"epochs": 5},
-    {"ns_exponent": 0.0},
-    {"window": 6},
-    {"window": 2},
-    {"dim": 200},
+    {"negative": 45, "epochs": 25, "lr": 0.025},
+    {"window": 3},
+    {"negative": 125, "epochs": 15},
+    {"ns_exponent": 0.25},
+    {"window": 10},
+    {"dim": 48},
+    {"epochs": 60},
+    {"epochs": 6},
 ]
 _FIRST_FOR_TEXT: list[Choice] = [{"sample": 1e-4}, {"window": 10}, {"epochs": 15}, {"negative": 13}]
 
@@ -132,7 +134,7 @@ class Space:
         if isinstance(values, list):
             return min(range(len(values)), key=lambda at: abs(values[at] - value))
         low, high = values
-        return min(max(value, float(low)), float(high)) if isinstance(low, float) else value
+        return float(min(max(value, low), high))  # a hurried trial may have had fewer epochs
 
     def _decoded(self, name: str, code: Any) -> Any:
         values = self._ranges[name]

@@ -105,10 +105,9 @@ class Tuner:
         scratch, corpus = self._job.resources.scratch, self._corpus
         sources = [*corpus, *(Corpus(self._sets, corpus.reading.settings) if self._sets else ())]
         stamps = [source.stamp for source in sources]
-        described = WORK_VERSION, stamps, sorted(self._given), vars(corpus.reading.settings)
-        folder = (
-            scratch or _cache()
-        ) / f"tune-{xxhash.xxh3_64_hexdigest(repr(described).encode())}"
+        described = WORK_VERSION, stamps, self._space.defaults, vars(corpus.reading.settings)
+        name = f"tune-{xxhash.xxh3_64_hexdigest(repr(described).encode())}"
+        folder = (scratch or _cache()) / name
         if all(stamps) and not corpus.reading.function:
             with contextlib.suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)

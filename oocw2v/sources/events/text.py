@@ -17,7 +17,7 @@ from oocw2v.sources.delimited import Dialect
 from oocw2v.sources.events import naming, splitting, values
 from oocw2v.sources.events.cells import Cells, Column, Rows, Table
 from oocw2v.sources.fields import Entry
-from oocw2v.sources.notes import BadRecords, Notes
+from oocw2v.sources.notes import BadRecords, Notes, Unsuitable
 
 
 def _whole_lines(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -122,6 +122,11 @@ def _decoded(lines: list[bytes], first: int, bad: BadRecords) -> tuple[list[int]
 
 def _names_in(records: list[Any], settings: Settings, bad: BadRecords) -> list[str]:
     found = fields.samples_of(records[:1000], settings.field)
+    if not any(found):
+        raise Unsuitable(
+            f"{bad.name} does not begin with JSON objects; a log has one for each event, "
+            "on a line of its own or in one array, and nothing else"
+        )
     return naming.chosen(bad.name, list(found), settings)
 
 
