@@ -2,7 +2,6 @@
 
 import bisect
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -73,9 +72,7 @@ class Index:
     def search(self, query: Floats, count: int, excluded: Sequence[int], scope: Scope) -> Found:
         # The effort was set for the top 10 of all rows. With fewer, a search would stop too soon.
         wanted, seen = max(count, TOP), outlook(self._space, self._centres, query)
-        # More answers, or rarer ones, lie in lists that are so many tiers further out.
-        further = math.log2(wanted / TOP * len(self._space) / len(scope))
-        effort = self._effort._replace(depth=self._effort.depth + further * self._effort.fade)
+        effort = self._effort.for_more(wanted / TOP * len(self._space) / len(scope))
         ceilings = self._shells.ceilings(seen, effort)
         shortlist, read = Shortlist(self._space, query, wanted, excluded, scope), 0
         for shells in self._due(ceilings, shortlist):

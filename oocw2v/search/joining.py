@@ -62,7 +62,7 @@ def joined(journal: Journal, join: Join) -> tuple[DiskArray, Measured]:
     tried = trials.run_trials(
         journal, join.space, join.asking, join.scope, min(join.top, MOST_TRIED)
     )
-    effort = filed.effort_for(join.target, tried.even)
+    effort = filed.effort_for(join.target, tried.even).for_more(max(1, join.top / MOST_TRIED))
     for start, end in journal.spans("join", len(join.asking), block, "joining"):
         rows = join.asking.read(start, end)
         queries = join.space.queries(rows)

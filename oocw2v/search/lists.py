@@ -7,6 +7,7 @@ whole, and then the shells whose ceilings are above the answers that it has alre
 query reads little, and a hard one more.
 """
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -32,6 +33,10 @@ class Effort(NamedTuple):
     fade: float  # taken off for each tier of lists further out
     lean: float  # added for each doubling of the distance
     least: float
+
+    def for_more(self, times: float) -> "Effort":
+        """For so many times the answers, which lie in as many times the lists."""
+        return self._replace(depth=self.depth + self.fade * math.log2(times))
 
     def cosines(self, tiers: Floats, doublings: Floats) -> Floats:
         cosines: Floats = (self.depth - self.fade * tiers) + self.lean * doublings
