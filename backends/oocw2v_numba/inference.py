@@ -9,7 +9,7 @@ import numpy as np
 from oocw2v.backend import GROUP
 from oocw2v.base.arrays import Array, Floats, Ids
 from oocw2v.base.jit import INT, compiled, reads, writes
-from oocw2v_numba.means import average
+from oocw2v_numba.means import average, score_means
 from oocw2v_numba.rows import LANES, NONE_FROZEN, address, aligned_zeros
 from oocw2v_numba.sampling import (
     CENTRE,
@@ -154,7 +154,10 @@ def _kernel(averages: bool, lanes: int, width: int, negative: int) -> Callable[.
                         positives, uses = outputs_of_group(
                             kept, centre, targets, 0, part * tile, tile, negative
                         )
-                        score(lanes, width, tile, (near, n, tile_rows, scores))
+                        if averages:
+                            score_means(lanes, width, negative, (near, tile_rows, scores))
+                        else:
+                            score(lanes, width, tile, (near, n, tile_rows, scores))
                         step = scores, n, rate, floats[0, LOSSES], positives
                         differentiate(lanes, width, tile, (*step, *masks, *uses))
                         pull(lanes, width, tile, (vector, n, scores, tile_rows))

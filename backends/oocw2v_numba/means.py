@@ -5,10 +5,11 @@ its contexts, so a `stand_in` takes that place: the document's row, or one that 
 """
 
 import functools
+import itertools
 
 from oocw2v.backend import GROUP
 from oocw2v_numba.simd import FLOAT, INT64, Emitter, Value, vector_routine
-from oocw2v_numba.tiles import TILE
+from oocw2v_numba.tiles import TILE, tiling
 
 
 def _slices(v: Emitter, width: int, size: int) -> list[range]:
@@ -50,11 +51,42 @@ def average(
             v.store(total, mean, part)
 
 
+def _pairs(tile: int, is_only: bool) -> list[tuple[int, int]]:
+    """The windows and the outputs that meet. An only tile begins with each window's own centre."""
+    pairs = itertools.product(range(GROUP), range(tile))
+    return [(w, k) for w, k in pairs if not is_only or k == w or k >= GROUP]
+
+
+@vector_routine
+def score_means(
+    v: Emitter, width: int, negative: int, means: Value, outputs: Value, scores: Value
+) -> None:
+    """Like `score` for a group's means, with zeros for the products that no window uses."""
+    tiles, tile = tiling(negative)
+    pairs, together = _pairs(tile, tiles == 1), v.lanes // TILE
+    sources = [v.address(means, w) for w in range(GROUP)]
+    targets = [v.address(outputs, k) for k in range(tile)]
+
+    def accumulate(some: list[tuple[int, int]], part: Value, *totals: Value) -> list[Value]:
+        xs, ys = [v.load(row, part) for row in sources], [v.load(row, part) for row in targets]
+        return [v.fma(xs[w], ys[k], total) for (w, k), total in zip(some, totals, strict=True)]
+
+    products, zero = {}, v.constant(0)
+    at_once = len(pairs) if v.lanes == 16 else len(pairs) // GROUP  # for 32 registers, or 16
+    for first in range(0, len(pairs), at_once):
+        some = pairs[first : first + at_once]
+        totals = v.loop(width // v.lanes, functools.partial(accumulate, some), *[zero] * len(some))
+        products |= dict(zip(some, totals, strict=True))
+    for index in range(-(-GROUP // together)):
+        places = (divmod(index * v.lanes + lane, TILE) for lane in range(v.lanes))
+        v.store(v.sums([products.get(place, zero) for place in places]), scores, index)
+
+
 @vector_routine
 def update_means(
     v: Emitter,
     width: int,
-    tile: int,
+    negative: int,
     means: Value,
     changes: Value,
     tiles_done: Value,
@@ -67,28 +99,26 @@ def update_means(
 
     The next step's outputs are fetched meanwhile.
     """
-    is_first = v.builder.icmp_signed("==", tiles_done, INT64(0))
+    tiles, tile = tiling(negative)
+    zero, is_first = v.constant(0), v.builder.icmp_signed("==", tiles_done, INT64(0))
     sources, results = ([v.address(each, w) for w in range(GROUP)] for each in (means, changes))
+    pairs = _pairs(tile, tiles == 1)
+    sizes = {(w, k): v.broadcast(scores, w * TILE + k) for w, k in pairs}
 
-    def update(parts: range, k: Value, *carried: Value) -> list[Value]:
-        row, sink, totals = v.address(outputs, k), v.address(sinks, k), list(carried)
-        sizes = [v.broadcast(v.offset(scores, w, 4 * TILE), k) for w in range(GROUP)]
-        upcoming = v.offset(v.address(next_outputs, k), parts[0], 4 * v.lanes)
-        v.prefetch(upcoming, -(-len(parts) * v.lanes // 16))
-        for number, part in enumerate(parts):
-            output, change = v.load(row, part), v.constant(0)
-            for w, size in enumerate(sizes):
-                totals[GROUP * number + w] = v.fma(size, output, totals[GROUP * number + w])
-                change = v.fma(size, v.load(sources[w], part), change)
+    def update(part: Value) -> None:
+        xs = [v.load(row, part) for row in sources]
+        totals = [v.builder.select(is_first, zero, v.load(row, part)) for row in results]
+        for k in range(tile):
+            v.prefetch(v.offset(v.address(next_outputs, k), part, 4 * v.lanes), 1)
+            output, sink, change = v.load(v.address(outputs, k), part), v.address(sinks, k), zero
+            for w in (w for w in range(GROUP) if (w, k) in sizes):
+                totals[w] = v.fma(sizes[w, k], output, totals[w])
+                change = v.fma(sizes[w, k], xs[w], change)
             v.store(v.builder.fadd(v.load(sink, part), change), sink, part)
-        return totals
+        for row, total in zip(results, totals, strict=True):
+            v.store(total, row, part)
 
-    for parts in _slices(v, width, 8 if v.lanes == 16 else 3):  # for 32 registers, or 16
-        places = [(result, part) for part in parts for result in results]
-        earlier = [v.builder.select(is_first, v.constant(0), v.load(*place)) for place in places]
-        totals = v.loop(tile, functools.partial(update, parts), *earlier)
-        for place, total in zip(places, totals, strict=True):
-            v.store(total, *place)
+    v.loop(width // v.lanes, update)
 
 
 @vector_routine

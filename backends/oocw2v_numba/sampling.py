@@ -12,6 +12,7 @@ from oocw2v_numba.rows import address, sink
 from oocw2v_numba.tiles import MOST_INPUTS
 
 draw = helper(draws.draw)
+ALWAYS = np.float32(1)
 
 # The rows of a thread's `kept` array. Each has an entry for every token that survives subsampling.
 KEPT = range(10)
@@ -28,9 +29,11 @@ def subsample(ids: Array, key: int, keep: Array, kept: Array) -> int:
     count = sentence = 0
     for position in range(len(ids)):
         slot = ids[position]
-        chance = keep[slot] if 0 <= slot < len(keep) else np.float32(1)
+        # No branch depends on the token, since the processor could not foresee it.
+        chance = keep[min(np.uint32(slot), np.uint32(len(keep) - 1))] if len(keep) else ALWAYS
+        is_lucky = np.float32(draw(key, position) >> 8) < chance * np.float32(2**24)
         kept[POSITION, count], kept[SENTENCE, count] = position, sentence
-        count += (slot >= 0) & (np.float32(draw(key, position) >> 8) < chance * np.float32(2**24))
+        count += (slot >= 0) & (is_lucky | (slot >= len(keep)))
         sentence += slot < 0
     return count
 

@@ -7,7 +7,7 @@ from typing import Any
 from oocw2v.backend import GROUP
 from oocw2v.base.arrays import Array
 from oocw2v.base.jit import INT, compiled, reads, writes
-from oocw2v_numba.means import average, spread, update_means
+from oocw2v_numba.means import average, score_means, spread, update_means
 from oocw2v_numba.rows import address, sink
 from oocw2v_numba.sampling import (
     CENTRE,
@@ -106,11 +106,10 @@ def kernel(
             dropped -= end - begin
             if has_documents:
                 list_documents(end, owners[block], documents, frozen_documents, spare_row, kept)
-            for i in range(begin, end):
-                size = kept[HIGH, i] - kept[LOW, i] - 1
+            for i in range(begin, begin if cbow else end):
+                examples += kept[HIGH, i] - kept[LOW, i] - 1
                 if has_documents:
-                    size += kept[DOCUMENT, i] != spare_row
-                examples += min(size, 1 if cbow else length)
+                    examples += kept[DOCUMENT, i] != spare_row
 
             groups, pool = (end - begin + GROUP - 1) // GROUP, pools[block // stripe]
             for group in range(groups):
@@ -136,7 +135,7 @@ def kernel(
                         if has_documents and kept[DOCUMENT, i] != spare_row:
                             size, stand_in = size + 1, kept[DOCUMENT, i]
                         if size > 0:
-                            bags |= 1 << w
+                            bags, examples = bags | 1 << w, examples + 1
                             bag = address(kept, INPUT, 0), kept[LOW, i], kept[HIGH, i], i, stand_in
                             average(lanes, width, 0, (*bag, size, floats[0, MEANS + w]))
                     means, changes = address(floats, 0, MEANS), address(floats, 0, CHANGES)
@@ -147,11 +146,11 @@ def kernel(
                         positives, uses = outputs_of_group(
                             kept, centre, targets, at, part * tile, tile, negative
                         )
-                        score(lanes, width, tile, (means, GROUP, rows, scores))
+                        score_means(lanes, width, negative, (means, rows, scores))
                         step = (scores, GROUP, rates[block], floats[0, LOSSES], positives)
                         differentiate(lanes, width, tile, (*step, *masks, *uses))
                         ends = rows, address(targets, OUTPUT_SINK, at), scores, rows + 8 * tile
-                        update_means(lanes, width, tile, (means, changes, part, *ends))
+                        update_means(lanes, width, negative, (means, changes, part, *ends))
                     for w in range(GROUP):
                         if bags >> w & 1:
                             i = centre + w
