@@ -40,7 +40,7 @@ class _Folder:
     def __setstate__(self, files: dict[str, Array]) -> None:
         _Folder.__init__(self)
         for name, content in files.items():
-            (self.path / name).parent.mkdir(exist_ok=True)
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             content.tofile(self.path / name)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import oocw2v
-from helpers import QUICK, bits, cli, flags, stopping_after, topical_sentences, vectors_of
+from helpers import QUICK, bits, cli, flags, stopping_after, vectors_of
+from oocw2v.base.arrays import unit
 from oocw2v.errors import MissingKeyError, SettingsError, StoreError
 from small import small
 
@@ -16,10 +17,13 @@ METHODS = "doc2vec", "doc2vec-dm"
 SETTINGS = QUICK | {"sample": 0, "epochs": 20}
 
 
-def articles(count, topics=range(6), seed=0):
+def articles(count, topics=range(6), seed=0, length=100):
     """Texts by key. A key such as t3/17 begins with its topic."""
-    sentences = topical_sentences(count, topics, seed)
-    return {f"{words[0][:2]}/{seed}-{n}": " ".join(words) for n, words in enumerate(sentences)}
+    random = np.random.default_rng(seed)
+    return {
+        f"t{topic}/{seed}-{n}": " ".join(f"t{topic}_{k}" for k in random.integers(8, size=length))
+        for n, topic in enumerate(random.choice(list(topics), count))
+    }
 
 
 def train(path, texts, **options):
@@ -33,7 +37,8 @@ def share_on_topic(found, topic):
 
 @pytest.fixture(scope="module", params=METHODS)
 def model(request, tmp_path_factory):
-    with train(tmp_path_factory.mktemp("m") / "m", articles(600), method=request.param) as made:
+    path = tmp_path_factory.mktemp("m") / "m"
+    with train(path, articles(600), method=request.param, dim=16, window=5) as made:
         yield made
 
 
@@ -48,7 +53,7 @@ def test_documents_have_their_keys_in_order_and_lie_by_topic(model):
     assert list(documents) == list(texts) and len(model) == 48
     assert model.info()["documents"] == 600
     for key in list(texts)[:20]:
-        assert documents.count(key) == 10
+        assert documents.count(key) == 100
         assert np.array_equal(documents[key], documents.rows(documents.index(key)))
         assert share_on_topic(documents.most_similar(key), key[:2]) >= 0.9
 
@@ -59,10 +64,28 @@ def test_a_new_text_finds_its_topic(model):
     assert model.documents.most_similar_batch(["t1_0 t1_1", "no such"], 1, unknown="skip")[1] == []
 
 
-@pytest.mark.parametrize("key", ["t0_1/gone", "t0_1.txt", "t0_1 t0_2/a b.txt", "nothing known"])
+@pytest.mark.parametrize("key", ["t0_1/gone", "t0_1.txt", "{}/t0_1 t0_2 b.txt", "nothing known"])
 def test_a_mistyped_key_is_not_taken_for_a_text(model, key):
     with pytest.raises(MissingKeyError, match="no document has that key; one is 't"):
-        model.documents.most_similar(key)
+        model.documents.most_similar(key.format(model.documents.key(0)[:2]))
+
+
+def test_a_text_may_end_in_an_address(model):
+    text = "t3_0 t3_1 t3_2 t3_3 at https://example.com/t3.html"
+    assert share_on_topic(model.documents.most_similar(text), "t3") >= 0.9
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_inferred_documents_find_themselves(tmp_path, method):
+    random = np.random.default_rng(0)
+    own_words = (random.integers(300, size=30) for _ in range(200))
+    texts = {
+        str(n): " ".join(f"w{k}" for k in random.choice(words, 100))
+        for n, words in enumerate(own_words)
+    }
+    model = train(tmp_path / "m", texts, method=method, dim=16)
+    cosines = unit(model.embed(list(texts.values()))) @ unit(vectors_of(model.documents)).T
+    assert np.mean(cosines.argmax(axis=1) == np.arange(200)) >= 0.95
 
 
 def test_keys_keep_their_case(tmp_path):
@@ -87,7 +110,7 @@ def test_an_update_adds_documents_and_moves_only_those_it_names(copy):
     documents, before = copy.documents, vectors_of(copy.documents)
     old_key, new = documents.key(7), articles(200, topics=[0, 6], seed=2)
     copy.update([*new.values(), articles(600)[old_key]], ids=[*new, old_key], threads=1)
-    assert list(documents)[600:] == list(new) and documents.count(old_key) == 20
+    assert list(documents)[600:] == list(new) and documents.count(old_key) == 200
     assert np.flatnonzero((vectors_of(documents)[:600] != before).any(axis=1)).tolist() == [7]
     for key in list(new)[:10]:
         assert share_on_topic(documents.most_similar(key), key[:2]) >= 0.9
@@ -114,23 +137,22 @@ def test_a_serving_copy_searches_and_infers(model, tmp_path):
 @pytest.mark.parametrize("method", METHODS)
 def test_neither_paging_nor_stops_change_a_bit(tmp_path, method):
     """Some documents span several blocks, one is empty, and one comes in two parts."""
-    texts, more = articles(60), articles(25, topics=[5, 6], seed=3)
-    texts |= {"long": " ".join(articles(9, seed=4).values()), "empty": ""}
+    texts, more = articles(60, length=10), articles(25, topics=[5, 6], seed=3, length=10)
+    texts |= {"long": " ".join(articles(9, seed=4, length=10).values()), "empty": ""}
     more |= {"long": "t1_0 t1_1"}
 
     def both(path):
-        model = (
-            train(path, texts, method=method, epochs=2)
-            if not path.with_suffix(".1").exists()
-            else None
-        )
-        path.with_suffix(".1").touch()
-        model = model or oocw2v.open(path)
+        trained = path.with_suffix(".trained")
+        if not trained.exists():
+            train(path, texts, method=method, epochs=2).close()
+            trained.touch()
+        model = oocw2v.open(path)
         return model.update(list(more.values()), ids=list(more), threads=1, backend="numba")
 
     with small():
         documents = list(both(tmp_path / "plain").documents)
     assert documents == list(texts | more)
+    assert not oocw2v.open(tmp_path / "plain").documents["empty"].any()
     with small(slots=2):
         stops = 0
         for stops in range(100):  # noqa: B007
@@ -173,14 +195,16 @@ def test_a_folder_needs_to_be_told_what_a_document_is(folder):
 
 
 def test_a_plan_counts_the_documents_rows(folder):
-    plans = [
-        oocw2v.plan(folder, method="doc2vec", document=document, **QUICK)["model_bytes"]
+    files, lines = (
+        oocw2v.plan(folder, method="doc2vec", document=document, **QUICK)
         for document in ("file", "line")
-    ]
-    assert plans[1] - plans[0] >= 120 * 4 * 8
+    )
+    assert (files["documents"], lines["documents"]) == (120, 240)
+    assert lines["model_bytes"] - files["model_bytes"] >= 120 * 4 * 8
+    assert files["examples"] == oocw2v.plan(folder, **QUICK)["examples"]
 
 
 def test_a_log_of_events_has_no_documents(saved, tmp_path):
     log = saved("log.csv", "user,item\n1,oak\n1,elm\n")
-    with pytest.raises(SettingsError, match="log of events, which has no documents"):
+    with pytest.raises(SettingsError, match="sessions do not keep their names"):
         oocw2v.train(tmp_path / "m", log, method="doc2vec", session_field="user", field="item")

@@ -65,6 +65,11 @@ class Texts:
         budget.require(LEAST_TO_TRAIN, "to embed a text")
         return budget
 
+    @functools.cached_property
+    def _for_lists(self) -> Budget:
+        """Asking the system takes longer than embedding a text."""
+        return self._budget()
+
     def _corpus(self, given: Any, options: Mapping[str, Any], budget: Budget) -> Corpus:
         settings = self._model.settings.for_new_data().changed(options)
         tokenizer = options.get("tokenizer") or settings.tokenizer
@@ -77,7 +82,7 @@ class Texts:
         """For strings or lists of tokens. Also gives how many have no known word."""
         if (options.get("tokenizer") or self._model.settings.tokenizer) == CUSTOM:
             texts = map(self._split_already, texts)
-        corpus = self._corpus(iter(texts), options, self._budget())  # a list might pass for paths
+        corpus = self._corpus(iter(texts), options, self._for_lists)  # a list might pass for paths
         return self._embedder.in_memory(corpus, Resources.chosen(options).threads)
 
     def _split_already(self, text: Any) -> Any:

@@ -15,7 +15,7 @@ from oocw2v.store.tables import Table
 from oocw2v_numba.inference import Inference, Noise, Words
 from oocw2v_numba.rows import aligned_zeros, padded
 
-NOISE_BYTES, NOISE_ROWS = 4 << 20, 1 << 12  # the most of the pool that negatives are drawn from
+NOISE_BYTES, NOISE_ROWS = 4 << 20, 1 << 11  # the most of the pool that negatives are drawn from
 ROW_BYTES = 16 << 20  # the most of each table that is held at once
 LONGEST = 1 << 14  # tokens. A longer text is the mean of its pieces
 TOKENS_AT_ONCE, PIECES_AT_ONCE = 1 << 20, 1 << 12

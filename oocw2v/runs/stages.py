@@ -144,6 +144,8 @@ class Run:
             rows -= len(self._earlier.vectors)
         layouts = self._method.tables(self._settings).values()
         model = 4 * rows * sum(each.width for each in layouts if each.by_word)
+        if not self._earlier:
+            model += 4 * data.documents * self._settings.dim
         paged = model > self._budget.total
         copies = 2 if paged and not self._journal.resources.scratch else 1
         needed = model * copies + 4 * len(data.text)
