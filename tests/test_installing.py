@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -54,7 +55,7 @@ def test_a_wheel_trains_where_no_cache_can_be_written(tmp_path, topical_text):
     env = install(wheel, site := tmp_path / "site")
     # Permissions do not stop root, but a file where a folder belongs does.
     for cache in list(site.rglob("__pycache__")):
-        cache.rename(tmp_path / f"moved-{cache.parent.name}")
+        shutil.rmtree(cache)
         cache.touch()
     env |= dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(wheel / "nowhere"))
     where = [sys.executable, "-c", "import oocw2v; print(oocw2v.__file__)"]
