@@ -12,6 +12,7 @@ from pathlib import Path
 
 from measure import OOCW2V, measure
 
+WARM_UP = 10_000  # events, so that no later figure includes compiling
 SESSION = 20  # events
 STRIDE = 2_654_435_761  # a prime, so that its multiples visit every event once
 COLUMNS = ["--session-field=user", "--field=item", "--time-field=time"]
@@ -55,7 +56,7 @@ def main() -> None:
     args = parser.parse_args()
     print("| Events | Items | Seconds | CPU seconds | Peak MiB | All counted |")
     print("|---" * 6 + "|")
-    for events in args.events:
+    for events in [WARM_UP, *args.events]:
         log, model = args.folder / f"events-{events}.csv", args.folder / "events.model"
         if not log.exists():
             measure([sys.executable, __file__, "--write", log, events])
