@@ -204,3 +204,13 @@ def test_another_version_is_refused_before_reading(tmp_path, client, target, oth
         pytest.raises(oocw2v.Error, match=r"version.*same one"),
     ):
         oocw2v.train(tmp_path / "m", map(pytest.fail, "read"), **OPTIONS, cluster=client)
+
+
+def test_documents_are_trained_and_added(client, tmp_path):
+    old, new = topical_sentences(3000), topical_sentences(300, seed=1)
+    options = OPTIONS | {"method": "doc2vec", "epochs": 4}
+    model = oocw2v.train(tmp_path / "m", old, cluster=client, **options)
+    documents, topics = model.update(new, cluster=client).documents, [s[0][:2] for s in old + new]
+    assert len(documents) == len(topics)
+    for row in range(0, len(topics), 100):
+        assert {topics[int(key)] for key, _ in documents.most_similar(str(row))} == {topics[row]}

@@ -18,10 +18,12 @@ from measure import OOCW2V, Measured, measure
 
 GENSIM = """
 import json, sys
-from gensim.models.doc2vec import Doc2Vec
-Doc2Vec(corpus_file=sys.argv[1], **json.loads(sys.argv[3])).save(sys.argv[2])
+from gensim.models.doc2vec import Doc2Vec, TaggedLineDocument
+text, model, options, source = sys.argv[1:]
+corpus = {"corpus_file": text} if source == "file" else {"documents": [*TaggedLineDocument(text)]}
+Doc2Vec(**corpus, **json.loads(options)).save(model)
 """
-INFERRED = 500  # of the documents, evenly spaced
+INFERRED = 1000  # of the documents, evenly spaced
 
 
 def judge(path: str, corpus: str, scores: str) -> None:
@@ -48,10 +50,11 @@ def judge(path: str, corpus: str, scores: str) -> None:
         def infer(texts):
             return model.embed(texts, threads=1)
 
-    infer(texts[:1])
-    began = time.perf_counter()
-    inferred = infer(texts)
-    rate = len(texts) / (time.perf_counter() - began)
+    rates = []
+    for _ in range(3):  # the first may compile
+        began = time.perf_counter()
+        inferred = infer(texts)
+        rates.append(len(texts) / (time.perf_counter() - began))
     cosines = inferred @ (trained / np.linalg.norm(trained, axis=1, keepdims=True)).T
     closer = (cosines > cosines[np.arange(len(chosen)), chosen, None]).sum(axis=1)
     found = np.mean((closer < 3) & inferred.any(axis=1))
@@ -61,7 +64,7 @@ def judge(path: str, corpus: str, scores: str) -> None:
         import tasks
 
         accuracy = tasks.accuracy(records, trained)
-    print(f"{accuracy} | {rate:.0f} | {found:.1%}")
+    print(f"{accuracy} | {np.median(rates):.0f} | {found:.1%}")
 
 
 def parse() -> argparse.Namespace:
@@ -70,7 +73,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--method", choices=("doc2vec", "doc2vec-dm"), default="doc2vec")
     for name, default in (("threads", 2), ("dim", 100), ("epochs", 10), ("repeats", 3)):
         parser.add_argument(f"--{name}", type=int, default=default)
-    parser.add_argument("--no-gensim", action="store_true")
+    parser.add_argument(
+        "--gensim", nargs="*", choices=("file", "lists"), default=["file"], help="what it reads"
+    )
     parser.add_argument("--scores", default="")
     parser.add_argument("--work", type=Path, help="where to keep the models meanwhile")
     return parser.parse_args()
@@ -94,12 +99,12 @@ def run_oocw2v(args: argparse.Namespace, text: Path) -> None:
     report(args, "oocw2v", sorted(runs[1:])[args.repeats // 2], model)
 
 
-def run_gensim(args: argparse.Namespace, text: Path) -> None:
+def run_gensim(args: argparse.Namespace, text: Path, source: str) -> None:
     options = {"vector_size": args.dim, "epochs": args.epochs, "workers": args.threads}
     options |= {"dm": 0, "dbow_words": 1} if args.method == "doc2vec" else {"dm": 1, "dm_mean": 1}
     model = text.with_suffix(".gensim")
-    run = measure([sys.executable, "-c", GENSIM, text, model, json.dumps(options)])
-    report(args, "gensim", run, model)
+    run = measure([sys.executable, "-c", GENSIM, text, model, json.dumps(options), source])
+    report(args, f"gensim, from {source}", run, model)
 
 
 def main() -> None:
@@ -111,8 +116,8 @@ def main() -> None:
         with args.corpus.open() as records, text.open("w") as lines:
             lines.writelines(f"{json.loads(record)['text']}\n" for record in records)
         run_oocw2v(args, text)
-        if not args.no_gensim:
-            run_gensim(args, text)
+        for source in args.gensim:
+            run_gensim(args, text, source)
 
 
 if __name__ == "__main__":
