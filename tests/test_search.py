@@ -184,6 +184,7 @@ def test_another_recall_keeps_the_files(indexed):
     assert contents(indexed._store.path) == stored
     with pytest.raises(oocw2v.Error, match="recall"):
         indexed.build_index(recall=95)
+    assert "192M" in cli("index", indexed._store.path, "--memory", "100M", status=1).stderr
 
 
 def test_building_stops_and_resumes_to_the_same_bits(plain, indexed):
@@ -200,6 +201,7 @@ def test_building_stops_and_resumes_to_the_same_bits(plain, indexed):
 def test_unfinished_runs(plain):
     with stopping_after(3):
         plain.build_index()
+    assert "unfinished index; carry on" in cli("info", plain._store.path).stdout
     with stopping_after(3):
         plain.update(sessions(50, [200]))  # which takes an unfinished index's place
     assert plain.info()["unfinished"]["kind"] == "update"
@@ -328,6 +330,8 @@ def test_documents(tmp_path):
     assert recall_by_index(model.documents, [str(n) for n in range(1480, 1540)]) > 0.9
     cli("neighbours", tmp_path / "m", tmp_path / "out.tsv", "--documents")
     assert recall(model.documents, lists_in(tmp_path / "out.tsv")) > 0.93
+    cli("index", tmp_path / "m", "--documents", "--drop")
+    assert set(model.info()["indexes"]) == {"input", "output"}
 
 
 def imported(folder, vectors, keys=None):

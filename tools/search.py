@@ -69,9 +69,14 @@ def samples(args: argparse.Namespace) -> dict[str, dict[str, list[str]]]:
     return json.loads(saved.read_text())
 
 
+def command(name: str, args: argparse.Namespace, *arguments: object) -> None:
+    run = measure([*OOCW2V, name, args.model, *arguments, "--memory", args.memory])
+    times = f"{run.seconds:.0f} s, processor {run.cpu_seconds:.0f} s"
+    print(f"{run.output}{name}: {times}, peak {run.peak_mib:.0f} MiB", flush=True)
+
+
 def build(args: argparse.Namespace) -> None:
-    run = measure([*OOCW2V, "index", args.model, "--memory", args.memory])
-    print(f"{run.output}index: {run.seconds:.0f} s, peak {run.peak_mib:.0f} MiB")
+    command("index", args)
 
 
 def queries(args: argparse.Namespace) -> None:
@@ -157,9 +162,7 @@ def faiss_queries(args: argparse.Namespace) -> None:
 
 
 def neighbours(args: argparse.Namespace) -> None:
-    out = args.folder / "neighbours.tsv"
-    run = measure([*OOCW2V, "neighbours", args.model, out, "--memory", args.memory, "--json"])
-    print(f"{run.output}neighbours: {run.seconds:.0f} s, peak {run.peak_mib:.0f} MiB")
+    command("neighbours", args, args.folder / "neighbours.tsv", "--json")
 
 
 def batches(args: argparse.Namespace) -> None:

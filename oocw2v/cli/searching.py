@@ -19,7 +19,7 @@ from oocw2v.errors import Stopped
 from oocw2v.model import Model
 from oocw2v.options import OPTIONS
 from oocw2v.query.narrowing import Narrowing
-from oocw2v.runs import starting
+from oocw2v.runs import indexing, starting
 from oocw2v.search.trials import USUAL_RECALL
 from oocw2v.store import status
 from oocw2v.store.directory import Store
@@ -117,12 +117,12 @@ def index(
     Example: oocw2v index news.model --memory 384M
     """
     store, only = Store(model), None
-    with Model(model, memory=memory) as opened:
+    with Model(model) as opened:
         if documents:
             only = opened.documents._open.served
-        if drop:
-            opened.drop_index()
-    if not drop:
+    if drop:
+        indexing.drop(store, only)
+    else:
         with _stoppable() as control:
             starting.index(store, {"memory": memory, "max_time": max_time}, recall, only, control)
     facts = status.indexes(store, only)

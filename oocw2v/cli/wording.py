@@ -68,7 +68,9 @@ def _few(losses: list[float]) -> list[float]:
 def information(model: Path, facts: dict[str, Any]) -> str:
     state = "finished"
     if run := facts.get("unfinished"):
-        state = f"unfinished {run['kind']}: {run['stage']}, {run['trained']:.0%} trained"
+        state = f"unfinished {run['kind']}"
+        if run["kind"] != "index":  # which trains nothing
+            state += f": {run['stage']}, {run['trained']:.0%} trained"
         state += f"; carry on with `oocw2v resume {model}`"
     settings = (f"{name}={value}" for name, value in facts["settings"].items() if value is not None)
     rows = [

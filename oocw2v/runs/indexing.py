@@ -102,12 +102,15 @@ def _stamped(model: Snapshot, indexes: dict[str, IndexRecord]) -> Indexes:
     return Indexes(runs=len(model.generation["history"]), tables=indexes)
 
 
-def drop(store: Store) -> None:
+def drop(store: Store, only: str | None = None) -> None:
+    """Remove every table's index, or `only` one's."""
     with store.writer():
         _unfinished(store)
         with Snapshot(store) as model:
-            if indexes_of(model.generation):
-                restate(model, {"indexes": _stamped(model, {})}, secrets.token_hex(8))
+            indexes = indexes_of(model.generation)
+            kept = {name: each for name, each in indexes.items() if only and name != only}
+            if kept != indexes:
+                restate(model, {"indexes": _stamped(model, kept)}, secrets.token_hex(8))
         store.drop_checkpoint()
 
 

@@ -57,7 +57,8 @@ class Best:
         dropped = self.rows == rows[:, None]
         dropped[:, -1] = ~dropped[:, :-1].any(axis=1)
         rest = Best(len(rows), self.count - 1)
-        rest.scores.flat, rest.rows.flat = self.scores[~dropped], self.rows[~dropped]
+        rest.scores = self.scores[~dropped].reshape(rest.scores.shape)
+        rest.rows = self.rows[~dropped].reshape(rest.rows.shape)
         return rest
 
     def found(self, query: int) -> Iterator[tuple[int, float]]:

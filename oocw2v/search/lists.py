@@ -126,7 +126,8 @@ class Shells:
     def __init__(self, space: Space, stored: Array) -> None:
         self.lists, self.sizes = stored["list"].astype(np.intp), stored["size"].copy()
         self.ends = self.sizes.cumsum()
-        self.doublings = (stored["shell"].astype(np.float32) - UNIT_SHELL) / SHELLS_PER_DOUBLING
+        numbers: Array = stored["shell"].astype(np.float32)
+        self.doublings: Floats = (numbers - UNIT_SHELL) / SHELLS_PER_DOUBLING
         self.radii = np.exp2(self.doublings)
         # On a sphere, whatever strays at right angles is further from the query than its centre.
         self.losses = self.radii**2 / 2 if space.is_spherical else np.zeros_like(self.radii)
