@@ -5,6 +5,7 @@ A known key's finished vector is stored with the other keys', so only unseen key
 
 import functools
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,7 +17,8 @@ from oocw2v.store.snapshot import Snapshot
 
 NGRAMS = "ngrams"  # the table
 FNV_START, FNV_PRIME = 2166136261, 16777619
-LINE_END = "</s>"  # fastText's word for it, which has no n-grams
+LINE_END = b"</s>"  # fastText's word for it, which has no n-grams
+_LETTER = re.compile(rb".[\x80-\xbf]*", re.S)  # as fastText finds them, in UTF-8 or not
 _DRAWS_AT_ONCE = 1 << 14  # few enough to stay in the cache
 _NGRAMS_AT_ONCE = 1 << 14
 
@@ -26,12 +28,14 @@ def has_ngrams(model: Snapshot) -> bool:
     return model.served == model.generation["vectors"] and NGRAMS in model.generation["tables"]
 
 
-def buckets_of(key: str, settings: Settings) -> Iterator[int]:
+def buckets_of(key: str | bytes, settings: Settings) -> Iterator[int]:
     """The bucket of each n-gram of `<key>`. `corpus.ngrams` does the same for many keys."""
+    if isinstance(key, str):
+        key = key.encode(errors="surrogatepass")
     if key == LINE_END:
         return
     (shortest, longest), buckets = settings.subwords, settings.buckets
-    word = f"<{key}>"
+    word = _LETTER.findall(b"<" + key + b">")
     for first in range(len(word)):
         hashed = FNV_START
         for length, letter in enumerate(word[first : first + longest], 1):
@@ -43,9 +47,9 @@ def buckets_of(key: str, settings: Settings) -> Iterator[int]:
 
 
 @functools.lru_cache(4096)
-def _signed_bytes(letter: str) -> tuple[int, ...]:
+def _signed_bytes(letter: bytes) -> tuple[int, ...]:
     """fastText extends each byte's sign."""
-    return tuple(memoryview(letter.encode(errors="surrogatepass")).cast("b"))
+    return tuple(memoryview(letter).cast("b"))
 
 
 class NgramRows:

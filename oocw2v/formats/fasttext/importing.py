@@ -10,6 +10,7 @@ from oocw2v.base.disk import DiskArray, batches, take
 from oocw2v.base.rowset import RowSet
 from oocw2v.errors import InputError
 from oocw2v.formats.fasttext import layout
+from oocw2v.formats.fasttext.escaped import EscapedWords
 from oocw2v.formats.fasttext.reading import FastTextFile
 from oocw2v.formats.fasttext.sums import ngram_sums
 from oocw2v.formats.numbering import Contents, Keys
@@ -29,6 +30,7 @@ class FastTextImport:
         self._journal, self._file, self._memory = journal, file, memory
         self._header, self._keys = file.header, Keys(journal)
         self._kept = RowSet(0)  # the places in the file of the words that get a row
+        self._escaped = EscapedWords(journal, layout.settings_of(file.header, None))
         self._rows_read = 0
 
     def run(self, limit: int | None, tokenizer: str | None) -> Contents:
@@ -70,6 +72,8 @@ class FastTextImport:
             if size >= KEY_BYTES_AT_ONCE:
                 flush()
                 keys, facts, size = [], [], 0
+            if word.spelt != word.key:
+                self._escaped.add(word)
             keys.append(word.key)
             facts.append((word.place, word.seen))
             size += BYTES_PER_KEY + len(word.key)
@@ -107,6 +111,7 @@ class FastTextImport:
         settings = layout.settings_of(self._header, None)
         for sums in ngram_sums(keys, settings, ngrams.gather, self._memory):
             self._journal.progress.update("adding n-grams", sums.end / len(own))
+            self._escaped.mend(sums, self._kept, ngrams)
             yield (own.read(sums.start, sums.end) + sums.ngrams) / sums.terms
 
     def _output(self) -> dict[str, TableRecord]:

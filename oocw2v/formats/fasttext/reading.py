@@ -25,6 +25,7 @@ class Word(NamedTuple):
     place: int  # in the dictionary, and in each matrix
     key: bytes
     seen: int
+    spelt: bytes  # in the file, which may not be UTF-8
 
 
 def is_fasttext(head: bytes) -> bool:
@@ -75,7 +76,7 @@ class FastTextFile:
                 continue  # skipgram and cbow list a text's labels too, but give them no rows
             kept = self._checks.kept(f"word {place + 1}", key)
             if kept:
-                yield Word(place, kept, seen)
+                yield Word(place, kept, seen, key)
 
     def _entries(self, count: int) -> Iterator[tuple[bytes, int]]:
         for _ in range(count):
