@@ -205,6 +205,12 @@ def test_queries_take_a_phrase_as_it_is_written(trained):
     assert "never seen as one phrase (the model reads it as 'zebra café_olé')" in refusal
 
 
+def test_a_word_that_is_always_joined_is_not_called_unseen(trained):
+    for key, why in [("Olé", "seen only as part of a phrase"), ("zebra", "never seen")]:
+        with pytest.raises(KeyError, match=why):
+            trained[key]
+
+
 def test_two_cells_of_a_list_of_keys_are_no_phrase(saved, tmp_path):
     text = [*TEXT, *[["page", "5"], ["page"]] * 9]
     model = oocw2v.train(tmp_path / "m", text, **OPTIONS | {"tokenizer": "words"})

@@ -11,7 +11,7 @@ from oocw2v.sources.rules import spell
 from oocw2v.sources.splitting import sentences_of
 from oocw2v.store.compact import compact_dtype
 from oocw2v.store.ngrams import NgramRows, has_ngrams
-from oocw2v.store.phrases import JOINER, join_phrases
+from oocw2v.store.phrases import JOINER, join_phrases, was_counted
 from oocw2v.store.snapshot import Snapshot
 
 Key = str | int | np.integer[Any]
@@ -92,6 +92,8 @@ def _why_missing(model: Snapshot, key: str) -> str:
     if not seen and spelt.count(JOINER) > key.count(JOINER):
         parts = join_phrases(model, _words_in(key, model.settings.tokenizer))
         reason = f"never seen as one phrase (the model reads it as {' '.join(parts)!r:.200})"
+    elif not seen and was_counted(model, spelt):
+        reason = "seen only as part of a phrase"
     if not seen and compact_dtype(model.generation):
         reason += ", or left out when the model was extracted"
     elif seen and seen < settings["min_count"]:

@@ -33,6 +33,11 @@ def array_name(number: int) -> str:
     return f"phrases-{number}"
 
 
+def counts_name(number: int) -> str:
+    """Of the words and pairs that a pass has counted."""
+    return f"phrase-counts-{number}"
+
+
 class Hash(NamedTuple):
     value: int
     scale: int  # what the hash of any words before it is multiplied by
@@ -156,3 +161,10 @@ def join_phrases(model: Snapshot, tokens: list[str]) -> list[str]:
     for phrases in passes_of(model):
         tokens = phrases.join(tokens)
     return tokens
+
+
+def was_counted(model: Snapshot, word: str) -> bool:
+    """Whether the text had this word before any phrase was joined."""
+    counts = layers.opened(model.store, model.generation["arrays"].get(counts_name(1)))
+    hashes = np.array([hash_of(word).value], np.uint64)
+    return JOINER not in word and any(len(matching(each, hashes)) for each in counts)

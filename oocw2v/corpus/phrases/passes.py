@@ -24,7 +24,7 @@ from oocw2v.options import Settings
 from oocw2v.sources.dictionary import SENTENCE_END
 from oocw2v.store import layers, sorting
 from oocw2v.store.journal import Journal
-from oocw2v.store.phrases import PhraseSet, array_name
+from oocw2v.store.phrases import PhraseSet, array_name, counts_name
 from oocw2v.store.records import Segments
 from oocw2v.store.scoped import Scoped, ScopedWork
 from oocw2v.store.snapshot import Snapshot
@@ -98,7 +98,7 @@ class _Pass:
 
     def run(self, settings: Settings, out: Chunks) -> Phrased:
         journal, name = self.journal, array_name(self.number)
-        scorer = Scorer(journal, settings, self._opened(stored.counts_name(self.number)))
+        scorer = Scorer(journal, settings, self._opened(counts_name(self.number)))
         totals = journal.stage("counted", Totals, lambda: self._count(scorer))
         known = self._opened(name)
         new = scorer.new_phrases(totals, PhraseSet(known))
@@ -151,7 +151,7 @@ class _Pass:
             return journal.stage(name, dict, save)
 
         arrays = extended(array_name(number), phrases, stored.phrase_order())
-        arrays = arrays | extended(stored.counts_name(number), counts, counting.count_order())
+        arrays = arrays | extended(counts_name(number), counts, counting.count_order())
         name, values = stored.totals_name(number), np.array([totals.distinct, totals.tokens], "<i8")
         both = Computed(values.dtype, 2, lambda start, end: values[start:end])
         return arrays | {name: layers.save(journal.store, name, both)}

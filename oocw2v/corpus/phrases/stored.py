@@ -15,10 +15,6 @@ from oocw2v.store.sorting import Order, Sorter
 BATCH_BYTES = 1 << 18  # of keys
 
 
-def counts_name(number: int) -> str:
-    return f"phrase-counts-{number}"
-
-
 def totals_name(number: int) -> str:
     return f"phrase-totals-{number}"
 
