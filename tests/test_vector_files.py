@@ -56,6 +56,8 @@ TEXT = "2 2\noak 1 2\nelm .5 -3e0\n"
         (b"word\t0\t1\t2\n oak\t1.0\t2.0\t3.0\n", {"oak": [1, 2, 3]}),
         (b"1 2\nred oak 1 2\n", {"red oak": [1, 2]}),
         (b"oak, 1, 2\nelm, 0.5, -3\n", OAK_ELM),
+        (b"oak,1,2\nelm,0.5,-3\nTotal,1.5,-1\n", OAK_ELM),
+        (b"oak,1,2\nelm,0.5,-3\ntotal,1.5,1\n", OAK_ELM | {"total": [1.5, 1]}),
         (b"sep=;\r\nword;x;y\r\noak;1;2\r\n;;\r\nelm;0,5;-3\r\n", OAK_ELM),
         (b'"","V1","V2"\n"oak",1,2\n"elm",0.5,-3\n', OAK_ELM),
         (b"Trees\nword\tx\ty\noak\t1\t2\nelm\t.5\t-3\nelm\t0\t0\n", OAK_ELM),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from oocw2v.base.arrays import Array
 from oocw2v.errors import InputError, NotFoundError, SettingsError
 from oocw2v.formats import arrays, parquet, text
 from oocw2v.formats.binary import Binary
@@ -34,11 +35,12 @@ class VectorFile:
 
     def __init__(self, name: str, reader: Reader, warn: Callable[[str], None]) -> None:
         self.name, self.dim, self.promised = name, reader.dim, reader.promised
-        self._reader, self._checks = reader, KeyChecks(name, warn)
+        self._reader, self._checks, self._warn = reader, KeyChecks(name, warn), warn
 
     def rows(self, limit: int | None) -> Iterator[Row]:
         """The first `limit` of them."""
         kept = seen = 0
+        sums = np.zeros(self.dim)
         for row in self._reader.rows():
             seen += 1
             key = self._checks.kept(row.where, row.key)
@@ -46,6 +48,11 @@ class VectorFile:
                 continue
             if not (np.abs(row.vector) < LARGEST_VALUE).all():
                 raise InputError(f"{self.name}, {row.where}: a value is NaN, infinite or over 1e15")
+            if self.promised is None:  # as in a table from a spreadsheet
+                if kept > 1 and _is_total(row, sums):
+                    self._warn(f"{self.name}, {row.where}: a row of totals is skipped")
+                    continue
+                sums += row.vector
             yield row if key == row.key else row._replace(key=key)
             kept += 1
             if kept == limit:
@@ -57,6 +64,13 @@ class VectorFile:
             )
         if not kept:
             raise InputError(f"{self.name} holds 0 vectors that have a key")
+
+
+def _is_total(row: Row, sums: Array) -> bool:
+    """`total` is also a word, so its values must be the sums, to within a cell's rounding."""
+    if b"total" not in row.key.lower():
+        return False
+    return bool(np.linalg.norm(row.vector - sums) < 0.01 * np.linalg.norm(sums))
 
 
 @contextlib.contextmanager
