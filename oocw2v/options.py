@@ -510,7 +510,8 @@ class Settings(_Values):
 
     def stored(self) -> dict[str, Any]:
         """As JSON, from which `Settings(**stored)` makes them again."""
-        return {name: getattr(self, name) for name in (*_FORMAT_1, *self.features())}
+        buckets = ["buckets"] if self.subwords else []  # the vectors depend on even the default
+        return {name: getattr(self, name) for name in (*_FORMAT_1, *self.features(), *buckets)}
 
     def unfinished(self) -> dict[str, Any]:
         """As `stored`, with what a stopped run needs to go on reading."""

@@ -9,6 +9,7 @@ import json
 import random
 import shutil
 import struct
+import zipfile
 from unittest import mock
 
 import numpy as np
@@ -17,7 +18,7 @@ from gensim.models import FastText
 from gensim.models.fasttext import load_facebook_model, save_facebook_model
 
 import oocw2v
-from helpers import QUICK, cli, counts_of, topical_sentences, vectors_of
+from helpers import QUICK, cli, counts_of, flags, topical_sentences, vectors_of
 from oocw2v.formats import reading
 from oocw2v.formats.fasttext import layout
 from oocw2v.formats.fasttext.layout import ENTRY, HEADER, SHAPE
@@ -253,6 +254,41 @@ def test_odd_words_keep_their_own_rows(saved, fresh, caplog):
     model.export(path := fresh(".npy"), table="output")
     assert np.load(path)[:, 0].tolist() == [0, -3]
     assert all(word in caplog.text for word in ("empty", "repeated", "not UTF-8"))
+
+
+def test_a_word_that_is_not_utf8_has_the_ngrams_of_its_bytes(saved, fresh):
+    """The values are those of fastText 0.9.2."""
+    words = [b"oak", b"caf\xe9", b"caf\xe9", b"\xa3100", b"\xff\xe1\xeb", b"na\xefve"]
+    with mock.patch("oocw2v.formats.fasttext.sums.MOST_BYTES", 900):
+        model = oocw2v.load_vectors(fresh(), saved("v.bin", handmade(words)), limit=5)
+    assert close(vectors_of(model)[:, 0], [6.666667, 6.875, 7.166667, 7.666667])
+
+
+def test_fasttexts_own_archive_has_the_vectors_as_text_too(tmp_path, fresh):
+    with zipfile.ZipFile(tmp_path / "wiki.zip", "w") as archive:
+        archive.writestr("wiki.en.vec", "1 2\noak 1 2\n")
+        archive.writestr("wiki.en.bin", handmade())
+    assert oocw2v.load_vectors(fresh(), tmp_path / "wiki.zip")["unseen"].any()
+    with zipfile.ZipFile(tmp_path / "wiki.zip", "a") as archive:
+        archive.writestr("wiki.fr.bin", handmade())
+    with pytest.raises(oocw2v.Error, match=r"also holds .*wiki\.fr\.bin"):
+        oocw2v.load_vectors(fresh(), tmp_path / "wiki.zip")
+
+
+@pytest.mark.parametrize("format", ["fasttext", "bin", "vec", "npy", "h5"])
+def test_training_on_vectors_points_to_import(imported, tmp_path, format):
+    imported.export(path := tmp_path / "vectors", format)
+    refusal = cli("train", tmp_path / "m", path, *flags(), status=1).stderr
+    assert f"`oocw2v import NEW {path}`" in refusal and not (tmp_path / "m").exists()
+
+
+def test_sessions_of_numbers_are_no_vectors(saved, fresh):
+    assert len(oocw2v.train(fresh(), saved("ids.txt", "7 4\n5 6 8 9 3\n"), **QUICK)) == 7
+
+
+def test_info_shows_the_usual_buckets(tmp_path):
+    oocw2v.train(tmp_path / "m", SENTENCES, **QUICK, subwords=(3, 4))
+    assert "buckets=2000000" in cli("info", tmp_path / "m").stdout
 
 
 def test_a_word_that_is_too_long_is_skipped(saved, fresh, caplog):

@@ -39,6 +39,7 @@ class Content(NamedTuple):
 def content_of(member: Member, settings: Settings, notes: Notes) -> Content:
     """Raises `Unsuitable` now, and not while the parts are read, for a file without text."""
     name = member.name
+    _refuse_vectors(member, settings)
     if sniffing.known_kind(member.head) == sniffing.PARQUET:
         field, records = parquet.documents(member, settings, notes)
         content = Content(records, "Parquet", field)
@@ -54,6 +55,19 @@ def content_of(member: Member, settings: Settings, notes: Notes) -> Content:
         notes.add(f"files read by their field {content.field!r}", name)
     notes.chose(content.kind + (f", field {content.field!r}" if content.field else ""), name)
     return content
+
+
+def _refuse_vectors(member: Member, settings: Settings) -> None:
+    name, kind = member.name, sniffing.known_kind(member.head)
+    cure = f"make a model of them with `oocw2v import NEW {name}`"
+    if kind in (sniffing.ARRAY, sniffing.HDF5):
+        raise Unsuitable(
+            f"{name} is {kind}; convert it to plain text, or if it has vectors, {cure}"
+        )
+    if kind == sniffing.FASTTEXT:
+        raise Unsuitable(f"{name} is {kind}, which holds vectors and no text; {cure}")
+    if not settings.format and sniffing.is_word2vec(member.head):
+        raise Unsuitable(f"{name} holds vectors in word2vec's format, and no text; {cure}")
 
 
 def _of_text(

@@ -39,6 +39,10 @@ def open_unpacked(path: str, memory: int | None = None) -> Iterator[containers.M
         if member is None:
             raise NotFoundError(f"{name} holds no file")
         yield member
-        other = None if member.file.closed or member.file.read(1) else next(files, None)
+        if member.file.closed or member.file.read(1):
+            return
+        # fastText's own archives have a .bin, and then its words' vectors again as text.
+        as_text = member.name.removesuffix(".bin") + ".vec"
+        other = next((each for each in files if each.name != as_text), None)
         if other:
             raise InputError(f"{name} also holds {other.name}; unpack the file that you mean")

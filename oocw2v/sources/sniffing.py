@@ -3,15 +3,17 @@
 import re
 
 PARQUET = "a Parquet file"
+FASTTEXT = "a fastText .bin model"
+ARRAY, HDF5 = "a numpy array", "an HDF5 file"
 _NOT_TEXT = {
     rb"%PDF-": "a PDF",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0|\{\\rtf": "an office document",
     rb"7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18": "a 7z, RAR or LZ4 archive",
-    rb"\x89HDF": "an HDF5 file",
-    rb"\x93NUMPY": "a numpy array",
+    rb"\x89HDF": HDF5,
+    rb"\x93NUMPY": ARRAY,
     rb"\x80[\x02-\x05]": "a Python pickle, such as gensim's own model file",
-    rb"\xba\x16\x4f\x2f": "a fastText .bin model",
+    rb"\xba\x16\x4f\x2f": FASTTEXT,
     rb"SQLite format 3\x00": "an SQLite database",
     rb"PAR1\x15": PARQUET,
     rb"version https://git-lfs": "a Git LFS pointer, not the file that `git lfs pull` fetches",
@@ -23,12 +25,25 @@ _MARKS = {
 }
 _WIDE = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _OLDER = "cp1252 cp1251 koi8_r cp1253 cp1255 cp1256 cp874 cp932 euc_jp gb18030 big5 cp949"
+_DECIMAL = re.compile(rb"-?\d+(\.\d+|(\.\d+)?e[-+]?\d+)")
 _PRINTABLE = bytes([*range(7, 14), *range(26, 256)])
 
 
 def known_kind(head: bytes) -> str | None:
     """A description, if the file is of a well-known kind that is not text."""
     return next((kind for magic, kind in _NOT_TEXT.items() if re.match(magic, head)), None)
+
+
+def is_word2vec(head: bytes) -> bool:
+    """Whether a header `ROWS DIM` comes before binary data, or a key and so many decimals."""
+    header = re.match(rb"\d+ (\d{1,5})\r?\n", head)
+    if not header:
+        return False
+    body, dim = head[header.end() :], int(header[1])
+    values = body.partition(b"\n")[0].split()[1:]
+    # Fewer than four decimals may follow a key by chance.
+    is_row = len(values) == dim >= 4 and all(map(_DECIMAL.fullmatch, values))
+    return is_row or looks_binary(body)
 
 
 def is_html(head: bytes) -> bool:
