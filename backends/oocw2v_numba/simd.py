@@ -83,13 +83,19 @@ class Emitter:
 
     def prefetch(self, address: Value, lines: int) -> None:
         """Ask for some cache lines, which will soon be written."""
+        for line in range(lines):
+            self._hint(address, line, writing=True, nearness=3)
+
+    def prefetch_far(self, address: Value) -> None:
+        """Ask for a line to come to the outer caches, which can await many more at once."""
+        self._hint(address, 0, writing=False, nearness=1)
+
+    def _hint(self, address: Value, line: int, *, writing: bool, nearness: int) -> None:
         byte = ir.IntType(8)
         kind = ir.FunctionType(ir.VoidType(), [byte.as_pointer(), INT32, INT32, INT32])
         function = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
-        for_writing, all_caches, data = INT32(1), INT32(3), INT32(1)
-        for line in range(lines):
-            pointer = self._pointer(byte, address, 64 * line)
-            self.builder.call(function, [pointer, for_writing, all_caches, data])
+        pointer, is_data = self._pointer(byte, address, 64 * line), INT32(1)
+        self.builder.call(function, [pointer, INT32(int(writing)), INT32(nearness), is_data])
 
     def copy(self, target: Value, source: Value, floats: Value) -> None:
         """Copy a number of floats between places that do not overlap."""

@@ -17,7 +17,7 @@ from oocw2v_numba.rows import LANES, address, aligned_zeros, padded
 from oocw2v_numba.simd import Emitter, Value, vector_routine
 from oocw2v_numba.trainers import Worker
 
-AHEAD = 12  # n-gram rows that are fetched before they are needed
+AHEAD = 48  # n-gram rows that are fetched before they are needed
 ONE = np.float32(1)
 
 
@@ -57,7 +57,7 @@ def _add(
     size = v.splat(scale)
 
     def add_part(part: Value) -> None:
-        v.prefetch(v.offset(ahead, part, 4 * v.lanes), 1)
+        v.prefetch_far(v.offset(ahead, part, 4 * v.lanes))
         v.store(v.fma(size, v.load(source, part), v.load(target, part)), target, part)
 
     v.loop(width // v.lanes, add_part)

@@ -1,5 +1,6 @@
 """Stripes whose tokens are bags of rows: a word's own, and those of its n-grams."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -22,6 +23,26 @@ from oocw2v.store.ngrams import NGRAMS
 
 HELD_KEYS = 1 << 15
 MEASURED_AT_ONCE = 32  # stripes
+REPEATS = 2  # n-grams that a page has room for, for each slot
+
+
+@compiled(reads("int32"), writes("int32"))
+def _count_distinct(ngrams: Array, table: Array) -> int:
+    """With a larger hash table of -1s, which takes a tenth of the time of a sort."""
+    count = 0
+    for ngram in ngrams:
+        at = (ngram * 0x9E3779B1 & 0xFFFFFFFF) * len(table) >> 32
+        while table[at] != ngram and table[at] >= 0:
+            at = at + 1 if at + 1 < len(table) else 0
+        count += table[at] < 0
+        table[at] = ngram
+    return count
+
+
+def slots_for(ngrams: Ids) -> int:
+    """Those that a stripe with these n-grams is given."""
+    distinct: int = _count_distinct(ngrams, np.full(4 * len(ngrams), -1, np.int32))
+    return max(distinct, len(ngrams) // REPEATS)
 
 
 @compiled(*[reads("int32")] * 4, writes("int32"))
@@ -65,13 +86,14 @@ class StripeBags:
         return Bags(starts, ngrams)
 
     def most(self) -> int:
-        """The n-grams of the stripe that has most."""
+        """The slots for n-grams of the stripe that needs most."""
         stored, cuts, most = self._text.stored, self._text.cuts, 1
         for start, end in spans(len(stored), max(1, MEASURED_AT_ONCE // cuts)):
             text = blocks.cut_up(stored.read(start, end), self._text.window, cuts)
             found = distinct_in(text.reshape(len(text), -1))
             bags = self.of(found, np.arange(start * cuts, end * cuts))
-            most = max(most, int(np.diff(bags.starts[found.firsts]).max()))
+            for first, last in itertools.pairwise(bags.starts[found.firsts].tolist()):
+                most = max(most, slots_for(bags.ngrams[first:last]))
             self._journal.poll()
         return most
 
@@ -82,6 +104,7 @@ class BagStripes(Extended):
     ) -> None:
         super().__init__(stripes, f"{stripes.kernel}-subwords", NGRAMS, layout, buckets)
         self._bags, self._gains = bags, gains
+        self.stripe_bytes = stripes.stripe_bytes + 4 * REPEATS * layout.stripe_rows
 
     def _words(self, start: int, end: int, text: Ids) -> tuple[Distinct, Bags]:
         found = distinct_in(text.reshape(end - start, -1))

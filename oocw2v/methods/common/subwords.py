@@ -12,19 +12,20 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from oocw2v.base.arrays import Floats, spans
+from oocw2v.base.arrays import Floats, Ids, spans
 from oocw2v.base.rowset import RowSet
 from oocw2v.corpus.ngrams import Bags, bags_of, bytes_at_once, sums_of
 from oocw2v.methods.common import anchoring, blocks, stripes
-from oocw2v.methods.common.bags import BagStripes, StripeBags
+from oocw2v.methods.common.bags import REPEATS, BagStripes, StripeBags, slots_for
 from oocw2v.methods.common.buckets import Buckets
 from oocw2v.methods.common.gains import Gains
 from oocw2v.methods.common.method import Outcome
-from oocw2v.methods.common.spellings import RowKeys, distinct_in
+from oocw2v.methods.common.spellings import RowKeys
 from oocw2v.methods.common.stripes import Stripes
 from oocw2v.methods.common.windows import WindowMethod
 from oocw2v.methods.common.workload import Outline, Workload
 from oocw2v.options import Settings
+from oocw2v.paging.planner import distinct_rows
 from oocw2v.paging.schedule import Layout, Schedule, Touch
 from oocw2v.store import files, layers
 from oocw2v.store.merging import OwnRows, write_table
@@ -32,10 +33,10 @@ from oocw2v.store.ngrams import NGRAMS
 from oocw2v.store.records import FileRecord, PatchRecord, TableRecord
 from oocw2v.store.tables import Table
 
-# Stripes are cut up until one has about so many n-grams, so that two fit in the least budget.
-STRIPE_NGRAMS = 10_000
+# Stripes are cut up until one needs about so many slots, so that two fit in the least budget.
+STRIPE_NGRAMS = 10_500
 MOST_CUTS = 32
-SAMPLED_STRIPES = 8
+SAMPLED_STRIPES, SAMPLED_KEYS = 8, 64  # in all; and at once
 
 
 def _layout(settings: Settings, stripe_rows: int) -> Layout:
@@ -113,18 +114,22 @@ class SubwordMethod(WindowMethod):
         stored = first.stored
         chosen = np.unique(np.linspace(0, len(stored) - 1, SAMPLED_STRIPES).astype(int)).tolist()
         sample = np.concatenate([stored.read(number, number + 1) for number in chosen])
-        rows = np.unique(sample[sample >= 0])
-        keys = (self._keys.between(row, row + 1) for row in rows.tolist())
-        sizes = np.array([len(bags_of(key, self._settings).ngrams) for key in keys])
         cuts = 1
         while cuts < _most_cuts():
             text = blocks.cut_up(sample, self._settings.window, cuts)
-            found = distinct_in(text.reshape(len(text), -1))
-            ngrams = np.append(0, np.cumsum(sizes[rows.searchsorted(found.rows)]))
-            if np.quantile(np.diff(ngrams[found.firsts]), 0.75) <= STRIPE_NGRAMS:
+            if np.mean([self._is_small(stripe) for stripe in text]) >= 0.75:
                 break
             cuts *= 2
         return cuts
+
+    def _is_small(self, stripe: Ids) -> bool:
+        keys = [self._keys.between(row, row + 1) for row in distinct_rows(stripe).tolist()]
+        ngrams = np.zeros(0, np.int32)
+        for start, end in spans(len(keys), SAMPLED_KEYS):
+            ngrams = np.append(ngrams, bags_of(b"".join(keys[start:end]), self._settings).ngrams)
+            if len(ngrams) > REPEATS * STRIPE_NGRAMS:  # very long keys would fill the memory
+                return False
+        return slots_for(ngrams) <= STRIPE_NGRAMS
 
     def _with_ngrams(
         self,
