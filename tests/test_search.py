@@ -17,6 +17,7 @@ from helpers import QUICK, cli, contents, stopping_after, vectors_of
 from oocw2v.base.disk import Computed
 from oocw2v.search.centres import Centres, placing
 from oocw2v.search.index import Index
+from oocw2v.search.lists import outlook
 from oocw2v.store.records import files_in, indexes_of
 from small import small
 
@@ -151,6 +152,20 @@ def test_centres_in_groups_place_points_nearly_as_well_as_all_of_them():
     with mock.patch("oocw2v.search.centres.TRIED_BYTES", 24_000):
         place = placing(every, stored, np.asarray)
     assert place != every.nearest and (place(points) == every.nearest(points)).mean() > 0.98
+
+
+def test_ruling_out_lists_loses_no_shell(indexed):
+    update(indexed, sessions(100, [0, 200]))
+    for finder in (indexed._searcher.similar, indexed._searcher.predicting):
+        index, space = finder._index, finder.space
+        effort = index._effort._replace(lean=0.1)
+        for query in space.queries(np.arange(0, len(space), 100)):
+            seen = outlook(space, index._centres, query)
+            ceilings = index._shells.ceilings(seen, effort)
+            bar = np.sort(ceilings[np.isfinite(ceilings)])[-20]
+            kept = index._peaks.shells_in(index._peaks.heights(seen, effort) >= bar)
+            assert {*np.flatnonzero(ceilings >= bar)} <= {*kept, *index._always}
+            assert len(kept) < len(ceilings) / 2
 
 
 def test_exact_does_without_the_index(indexed, plain):

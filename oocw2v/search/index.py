@@ -9,7 +9,7 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.search.centres import Centres
-from oocw2v.search.lists import Effort, Shells, outlook
+from oocw2v.search.lists import Effort, Outlook, Peaks, Shells, outlook
 from oocw2v.search.scope import Scope
 from oocw2v.search.shortlist import Shortlist
 from oocw2v.search.spaces import Space
@@ -68,14 +68,15 @@ class Index:
             if end - first <= usual:
                 ends = self._shells.ends
                 self._shells.losses[(first < ends) & (ends <= end)] = -np.inf
+        self._always = np.flatnonzero(self._shells.losses == -np.inf)
+        self._peaks = Peaks(space, self._shells)
 
     def search(self, query: Floats, count: int, excluded: Sequence[int], scope: Scope) -> Found:
         # The effort was set for the top 10 of all rows. With fewer, a search would stop too soon.
         wanted, seen = max(count, TOP), outlook(self._space, self._centres, query)
         effort = self._effort.for_more(wanted / TOP * len(self._space) / len(scope))
-        ceilings = self._shells.ceilings(seen, effort)
         shortlist, read = Shortlist(self._space, query, wanted, excluded, scope), 0
-        for shells in self._due(ceilings, shortlist):
+        for shells in self._due(seen, effort, shortlist):
             for entries in self._read(shells):
                 estimates, errors = self._estimates(entries, query, seen.scores)
                 shortlist.add(
@@ -85,12 +86,16 @@ class Index:
         shortlist.settle()
         return Found(shortlist.rows[:count], shortlist.scores[:count], read)
 
-    def _due(self, ceilings: Floats, shortlist: Shortlist) -> Iterator[Array]:
+    def _due(self, seen: Outlook, effort: Effort, shortlist: Shortlist) -> Iterator[Array]:
         """Rising shells, the likeliest lot first, for as long as any can beat the shortlist."""
-        yield np.flatnonzero(ceilings == np.inf)
-        order = np.flatnonzero((ceilings >= shortlist.bar) & (ceilings < np.inf))
-        order = order[np.argsort(-ceilings[order])]
-        floors, totals = -ceilings[order], self._shells.sizes[order].cumsum()  # both rising
+        heights = self._peaks.heights(seen, effort)
+        yield np.union1d(self._peaks.shells_in(heights == np.inf), self._always)
+        hopeful = self._peaks.shells_in(heights >= shortlist.bar)
+        ceilings = self._shells.ceilings(seen, effort, hopeful)
+        places = np.flatnonzero((ceilings >= shortlist.bar) & (ceilings < np.inf))
+        places = places[np.argsort(-ceilings[places])]
+        order = hopeful[places]
+        floors, totals = -ceilings[places], self._shells.sizes[order].cumsum()  # both rising
         done, read = 0, 0
         while done < (due := int(floors.searchsorted(np.float32(-shortlist.bar), "right"))):
             # Lots grow, since the bar soon settles and neighbouring shells take only one read.

@@ -19,7 +19,8 @@ from oocw2v.search.spaces import Space
 
 ROUNDING = 1e-6  # of a score, for queries of length 1
 ALL = slice(None)
-READ_WHOLE = 2  # lists; a key's twin, which a user would miss most, is nearly always in these
+# A key's twin, which a user would miss most, is nearly always in the two lists of these.
+TIERS_READ_WHOLE = 2
 SHELLS_PER_DOUBLING = 8  # of the distance
 UNIT_SHELL = 96  # the one at a distance of 1
 
@@ -116,7 +117,7 @@ class Outlook(NamedTuple):
 def outlook(space: Space, centres: Centres, query: Floats) -> Outlook:
     (scores,), (bases,), (slopes,) = prospects(space, centres, query[None])
     tiers = tiers_of(bases, marks_of(bases)[:, None])
-    bases[likeliest(bases, READ_WHOLE)] = np.inf
+    bases[tiers < TIERS_READ_WHOLE] = np.inf
     return Outlook(scores, bases, slopes, tiers)
 
 
@@ -132,10 +133,44 @@ class Shells:
         # On a sphere, whatever strays at right angles is further from the query than its centre.
         self.losses = self.radii**2 / 2 if space.is_spherical else np.zeros_like(self.radii)
 
-    def ceilings(self, seen: Outlook, effort: Effort) -> Floats:
-        ceilings = effort.cosines(seen.tiers.take(self.lists), self.doublings)
-        ceilings *= seen.slopes.take(self.lists)
-        ceilings *= self.radii
-        ceilings += seen.bases.take(self.lists)
-        ceilings -= self.losses
+    def ceilings(self, seen: Outlook, effort: Effort, shells: Array | slice = ALL) -> Floats:
+        lists = self.lists[shells]
+        ceilings = effort.cosines(seen.tiers.take(lists), self.doublings[shells])
+        ceilings *= seen.slopes.take(lists)
+        ceilings *= self.radii[shells]
+        ceilings += seen.bases.take(lists)
+        ceilings -= self.losses[shells]
         return ceilings
+
+
+class Peaks:
+    """Rules out whole lists, which takes less time than finding their shells' ceilings."""
+
+    def __init__(self, space: Space, shells: Shells) -> None:
+        # A list has a stretch of ever wider shells in each layer.
+        goes_on = (np.diff(shells.lists) == 0) & (np.diff(shells.radii) > 0)
+        self._firsts = np.flatnonzero(np.append(True, ~goes_on))
+        self._counts = np.diff(self._firsts, append=len(shells.lists))
+        lasts = self._firsts + self._counts - 1
+        self._lists, self._doublings = shells.lists[lasts], shells.doublings[lasts]
+        self._inner, self._outer = shells.radii[self._firsts], shells.radii[lasts]
+        self._is_spherical = space.is_spherical
+
+    def heights(self, seen: Outlook, effort: Effort) -> Floats:
+        """For each stretch, a score that none of its ceilings is above."""
+        gains = effort.cosines(seen.tiers.take(self._lists), self._doublings)
+        gains *= seen.slopes.take(self._lists)
+        heights = seen.bases.take(self._lists) + ROUNDING
+        if self._is_spherical:
+            radii = gains.clip(self._inner, self._outer)
+            heights += (gains - radii / 2) * radii
+        else:
+            heights += gains * self._outer
+        return heights
+
+    def shells_in(self, chosen: Array) -> Array:
+        """The rising shells of the stretches that a mask chooses."""
+        firsts, counts = self._firsts[chosen], self._counts[chosen]
+        before = counts.cumsum() - counts
+        shells: Array = np.repeat(firsts - before, counts) + np.arange(counts.sum())
+        return shells

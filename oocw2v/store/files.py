@@ -25,6 +25,7 @@ from oocw2v.store.directory import Store
 from oocw2v.store.records import FileRecord
 
 BLOCK = 4096
+SIDE = ".sums"
 SMALL = 1 << 18  # a file up to this size is checked whole
 
 
@@ -47,7 +48,7 @@ def _block_sums(data: bytes) -> bytes:
 
 
 def _side(path: Path) -> Path:
-    return path.with_name(path.name + ".sums")
+    return path.with_name(path.name + SIDE)
 
 
 def record_of(store: Store, path: Path) -> FileRecord:
@@ -114,6 +115,21 @@ def read_at(path: str, offset: int, size: int) -> bytes:
         return os.pread(descriptor, size, offset)
     finally:
         os.close(descriptor)
+
+
+def read_checked(path: str, offset: int, size: int, checked: bytearray) -> bytes:
+    """A few bytes, for less than a `StoredFile` costs to open. Fewer if anything is in doubt."""
+    if first_unchecked(checked, offset, offset + size) < 0:
+        return read_at(path, offset, size)
+    first, last = offset // BLOCK, -(-(offset + size) // BLOCK)
+    sums = read_at(path + SIDE, 8 * first, 8 * (last - first))
+    if len(sums) != 8 * (last - first):
+        return b""
+    blocks = read_at(path, first * BLOCK, (last - first) * BLOCK)
+    if _block_sums(blocks) != sums:
+        return b""
+    checked[first:last] = b"\1" * (last - first)
+    return blocks[offset % BLOCK : offset % BLOCK + size]
 
 
 class StoredFile:

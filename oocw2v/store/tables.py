@@ -75,10 +75,13 @@ class Table:
         record = self.record["shards"][number]
         length = min(self.shard_rows, self.rows - number * self.shard_rows)
         header = record["bytes"] - length * self._codec.dtype.itemsize
+        file = files.StoredFile(self._store, record, self._checked_in(record))
+        return file.array(self._codec.dtype, length, header)
+
+    def _checked_in(self, record: FileRecord) -> bytearray:
         if record["file"] not in self._checked:
             self._checked[record["file"]] = files.none_checked(record)
-        file = files.StoredFile(self._store, record, self._checked[record["file"]])
-        return file.array(self._codec.dtype, length, header)
+        return self._checked[record["file"]]
 
     def save_shard(self, name: str, number: int, rows: Floats) -> FileRecord:
         """The record of a file that holds `rows`: the present one, if nothing has changed."""
@@ -128,16 +131,14 @@ class Table:
         return self._codec.decoded(out)
 
     def _stored_row(self, row: int) -> bytes:
-        """Bytes that have been checked before take only three system calls."""
         number, within = divmod(row, self.shard_rows)
         record, size = self.record["shards"][number], self._codec.dtype.itemsize
         length = min(self.shard_rows, self.rows - number * self.shard_rows)
         offset = record["bytes"] - (length - within) * size
-        checked = self._checked.get(record["file"])
-        if checked is not None and files.first_unchecked(checked, offset, offset + size) < 0:
-            data = files.read_at(f"{self._folder}/{record['file']}", offset, size)
-            if len(data) == size:
-                return data
+        path = f"{self._folder}/{record['file']}"
+        data = files.read_checked(path, offset, size, self._checked_in(record))
+        if len(data) == size:
+            return data
         with self.open_shard(number) as shard:  # which explains any failure
             return shard.read(within, within + 1).tobytes()
 
