@@ -17,13 +17,13 @@ ROUNDS = 7
 
 
 def in_turn(label: str, works: dict[str, Callable[[], object]], calls: int) -> None:
-    """The median time of a call. Processor time leaves out what other programs take."""
+    """The median time of a call. Processor time would count BLAS's threads as they wait."""
     seconds = {name: [] for name in works}
     for _ in range(ROUNDS):
         for name, work in works.items():
-            began = time.process_time()
+            began = time.perf_counter()
             work()
-            seconds[name].append((time.process_time() - began) / calls)
+            seconds[name].append((time.perf_counter() - began) / calls)
     medians = (f"{name} {statistics.median(each) * 1e6:.2f} µs" for name, each in seconds.items())
     print(f"{label}: {', '.join(medians)}", flush=True)
 
