@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from oocw2v.base import system
 from oocw2v.base.budget import LEAST_TO_INDEX, Budget
+from oocw2v.base.units import MIB
 from oocw2v.errors import SettingsError
 from oocw2v.formats import guarding
 from oocw2v.formats import neighbours as files
@@ -19,6 +21,7 @@ from oocw2v.search.trials import USUAL_RECALL
 from oocw2v.store.journal import Control
 
 BYTES_PER_ANSWER = 400  # of one key, which are all in memory together
+BYTES_PER_THREAD = 96 * MIB
 
 
 class Request(NamedTuple):
@@ -42,9 +45,11 @@ def write(
     if isinstance(narrowing.among, os.PathLike) and guarding.is_same(out, Path(narrowing.among)):
         raise SettingsError(f"{out} is the list of keys; name another file to write")
     join = _join(searcher, request, narrowing)
-    budget.require(
-        LEAST_TO_INDEX + join.top // 4096 * 4096 * BYTES_PER_ANSWER, "to list neighbours"
-    )
+    long_lists = join.top // 4096 * 4096 * BYTES_PER_ANSWER
+    least = max(LEAST_TO_INDEX, files.LEAST_FOR_PARQUET if format == "parquet" else 0)
+    budget.require(LEAST_TO_INDEX + long_lists, "to list neighbours")
+    threads = max(0, budget.total - least - long_lists) // (BYTES_PER_THREAD + long_lists) + 1
+    join = join._replace(threads=min(threads, system.usable_cpus()))
     with (
         starting.controlled(resources, command) as control,
         neighbouring.answers(model, join, out, resources, control) as (answers, measured),

@@ -439,8 +439,8 @@ def test_neighbours_stop_and_resume_to_the_same_bytes(plain, tmp_path):
     stops = 0
     while not (tmp_path / "out").exists():
         stops += 1
-        with stopping_after(5):
-            plain.neighbours(tmp_path / "out")
+        with stopping_after(5):  # the least budget has room for only one thread
+            plain.neighbours(tmp_path / "out", memory="192M" if stops % 2 else "1G")
     assert stops > 5 and (tmp_path / "out").read_bytes() == (tmp_path / "whole").read_bytes()
 
 

@@ -1,6 +1,7 @@
 """The best rows for every key: blocks of keys meet the near lists in matrix products."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ class Join(NamedTuple):
     scope: Scope
     top: int
     target: float | None  # the recall to aim at; None for an exact join
+    threads: int = 1  # each joins a block of its own, so they do not change the answers
 
 
 @dataclass
@@ -63,11 +65,28 @@ def joined(journal: Journal, join: Join) -> tuple[DiskArray, Measured]:
         journal, join.space, join.asking, join.scope, min(join.top, MOST_TRIED)
     )
     effort = filed.effort_for(join.target, tried.even).for_more(max(1, join.top / MOST_TRIED))
-    for start, end in journal.spans("join", len(join.asking), block, "joining"):
-        rows = join.asking.read(start, end)
+
+    def answers_from(start: int) -> Array:
+        rows = join.asking.read(start, start + block)
         queries = join.space.queries(rows)
-        out.append(_answers(join.space, filed.best(rows, queries, effort), queries))
+        return _answers(join.space, filed.best(rows, queries, effort), queries)
+
+    _fill(journal, out, range(len(out), len(join.asking), block), answers_from, join.threads)
     return out, Measured(_recall(out, join.asking, tried.unseen), exact=False)
+
+
+def _fill(
+    journal: Journal, out: DiskArray, starts: range, work: Callable[[int], Array], threads: int
+) -> None:
+    """Half of a block's time is outside BLAS, so our threads gain more than its own would."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "oocw2v-join") as pool:
+        for low, high in spans(len(starts), threads):
+            journal.progress.update("joining", starts[low] / starts.stop)
+            for answers in pool.map(work, starts[low:high]):
+                out.append(answers)
+            journal.tick()
 
 
 def _answers(space: Space, best: Best, queries: Floats) -> Array:
