@@ -47,6 +47,8 @@ class Task:
     threads: int
     hottest: float  # the largest share of the updates that falls on one row
     shapes: Mapping[str, tuple[int, int]]  # table name -> (slots, floats in a row)
+    # Memory that the session may take besides. If it is given any, no row moves during `train`.
+    spare_bytes: int = 0
 
     @property
     def averages(self) -> bool:

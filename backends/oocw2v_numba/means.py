@@ -1,7 +1,7 @@
 """The vector routines for windows that are averaged, as in CBOW.
 
 A window is the entries from `low` up to `high` of a list of addresses. Its `centre` is not one of
-its contexts, so a `stand_in` takes that place: the document's row, or one that changes nothing.
+its contexts, so a `stand_in` takes that place: the document's row, or one of zeros.
 """
 
 import functools
@@ -9,7 +9,7 @@ import itertools
 
 from oocw2v.backend import GROUP
 from oocw2v_numba.simd import FLOAT, INT64, Emitter, Value, vector_routine
-from oocw2v_numba.tiles import TILE, tiling
+from oocw2v_numba.tiles import TILE, sigmoid_and_softplus, tiling
 
 
 def _slices(v: Emitter, width: int, size: int) -> list[range]:
@@ -83,6 +83,51 @@ def score_means(
 
 
 @vector_routine
+def differentiate_means(
+    v: Emitter,
+    width: int,
+    negative: int,
+    scores: Value,
+    rate: Value,
+    losses: Value,
+    tiles_done: Value,
+    slots: Value,
+    centres: Value,
+    windows: Value,
+) -> None:
+    """Like `differentiate`, for a tile with these `slots`. `windows` has a bit for each mean."""
+    build, tile = v.builder, tiling(negative)[1]
+    none, column = v.by_lane(lambda _: 0), v.by_lane(lambda lane: lane % TILE)
+    in_tile = build.icmp_signed("<", column, v.by_lane(lambda _: tile))
+    output = build.add(column, v.splat(build.mul(tiles_done, INT64(tile))))  # of all the group's
+    past_centres = build.sub(output, v.by_lane(lambda _: GROUP))
+    is_drawn = build.icmp_unsigned("<", past_centres, v.by_lane(lambda _: negative))
+    slot = v.integers(slots, lambda lane: min(lane % TILE, tile - 1))
+
+    def convert(index: int, total: Value) -> Value:
+        def window_of(lane: int) -> int:
+            return (index * v.lanes + lane) // TILE
+
+        window, centre = v.by_lane(window_of), v.integers(centres, window_of)
+        is_positive = build.icmp_signed("==", output, window)
+        is_negative = build.and_(is_drawn, build.icmp_signed("!=", slot, centre))
+        bit = v.by_lane(lambda lane: 1 << window_of(lane))
+        has_mean = build.icmp_signed("!=", build.and_(v.splat(windows), bit), none)
+        is_used = build.and_(build.and_(has_mean, in_tile), build.or_(is_positive, is_negative))
+        weight = build.select(is_used, v.constant(1), v.constant(0))
+        sign = build.select(is_positive, v.constant(-1), v.constant(1))
+        descent = build.fmul(build.fmul(weight, sign), v.splat(build.fneg(rate)))
+        slope, loss = sigmoid_and_softplus(v, build.fmul(v.load(scores, index), sign))
+        v.store(build.fmul(slope, descent), scores, index)
+        return v.fma(loss, weight, total)
+
+    total = v.load(losses)
+    for index in range(-(-GROUP * TILE // v.lanes)):
+        total = convert(index, total)
+    v.store(total, losses)
+
+
+@vector_routine
 def update_means(
     v: Emitter,
     width: int,
@@ -94,31 +139,44 @@ def update_means(
     sinks: Value,
     scores: Value,
     next_outputs: Value,
+    next_inputs: Value,
 ) -> None:
     """Add each output's change to its sink, and each mean's to what the earlier tiles gave it.
 
-    The next step's outputs are fetched meanwhile.
+    The next step's outputs and new inputs are fetched meanwhile.
     """
     tiles, tile = tiling(negative)
-    zero, is_first = v.constant(0), v.builder.icmp_signed("==", tiles_done, INT64(0))
+    is_first = v.builder.icmp_signed("==", tiles_done, INT64(0))
     sources, results = ([v.address(each, w) for w in range(GROUP)] for each in (means, changes))
-    pairs = _pairs(tile, tiles == 1)
-    sizes = {(w, k): v.broadcast(scores, w * TILE + k) for w, k in pairs}
+    sizes = {(w, k): v.broadcast(scores, w * TILE + k) for w, k in _pairs(tile, tiles == 1)}
 
     def update(part: Value) -> None:
-        xs = [v.load(row, part) for row in sources]
-        totals = [v.builder.select(is_first, zero, v.load(row, part)) for row in results]
+        xs, totals = [v.load(row, part) for row in sources], [v.constant(0)] * GROUP
+        for w in range(GROUP if tiles > 1 else 0):
+            totals[w] = v.builder.select(is_first, totals[w], v.load(results[w], part))
         for k in range(tile):
             v.prefetch(v.offset(v.address(next_outputs, k), part, 4 * v.lanes), 1)
-            output, sink, change = v.load(v.address(outputs, k), part), v.address(sinks, k), zero
+            sink = v.address(sinks, k)
+            output, changed = v.load(v.address(outputs, k), part), v.load(sink, part)
             for w in (w for w in range(GROUP) if (w, k) in sizes):
                 totals[w] = v.fma(sizes[w, k], output, totals[w])
-                change = v.fma(sizes[w, k], xs[w], change)
-            v.store(v.builder.fadd(v.load(sink, part), change), sink, part)
-        for row, total in zip(results, totals, strict=True):
-            v.store(total, row, part)
+                changed = v.fma(sizes[w, k], xs[w], changed)
+            v.store(changed, sink, part)
+        for w in range(GROUP):
+            v.prefetch(v.offset(v.address(next_inputs, w), part, 4 * v.lanes), 1)
+            v.store(totals[w], results[w], part)
 
     v.loop(width // v.lanes, update)
+
+
+def _membership(v: Emitter, first: Value, low: Value, high: Value, centre: Value) -> Value:
+    """For the tokens from `first` on: 1 for each context of a window, and else 0."""
+    build = v.builder
+    token = build.add(v.splat(first), v.by_lane(lambda lane: lane))
+    has_begun = build.icmp_signed(">=", token, v.splat(low))
+    is_inside = build.and_(has_begun, build.icmp_signed("<", token, v.splat(high)))
+    is_context = build.and_(is_inside, build.icmp_signed("!=", token, v.splat(centre)))
+    return build.select(is_context, v.constant(1), v.constant(0))
 
 
 @vector_routine
@@ -130,18 +188,50 @@ def spread(
     low: Value,
     high: Value,
     centre: Value,
-    stand_in: Value,
-    change: Value,
-    upcoming: Value,
+    lows: Value,
+    highs: Value,
+    changes: Value,
+    room: Value,
 ) -> None:
-    """Add the mean's change to each row that went into it, while an `upcoming` one is fetched."""
+    """Add to each row from `low` up to `high` the changes of all the means that it went into.
 
-    def add(parts: range, changes: list[Value], index: Value) -> None:
-        row = _row(v, sinks, v.builder.add(low, index), centre, stand_in)
-        for part, each in zip(parts, changes, strict=True):
-            v.store(v.builder.fadd(v.load(row, part), each), row, part)
+    The group's windows begin with `centre`'s. They overlap, so this writes half as many rows as
+    taking them in turn. `room` is for a vector of weights for each.
+    """
+    build, lanes = v.builder, INT64(v.lanes)
+    weights = [v.offset(room, w, 4 * v.lanes) for w in range(GROUP)]
 
-    for parts in _slices(v, width, 10):
-        v.prefetch(v.offset(upcoming, parts[0], 4 * v.lanes), -(-len(parts) * v.lanes // 16))
-        changes = [v.load(change, part) for part in parts]
-        v.loop(v.builder.sub(high, low), functools.partial(add, parts, changes))
+    def add_to_row(first: Value, held: dict[int, list[Value]], index: Value) -> None:
+        row = v.address(sinks, build.add(first, index))
+        shares = [v.broadcast(each, index) for each in weights]
+        for part, by_window in held.items():
+            total = v.load(row, part)
+            for share, change in zip(shares, by_window, strict=True):
+                total = v.fma(share, change, total)
+            v.store(total, row, part)
+
+    def add_to_rows(step: Value) -> None:
+        first = v.offset(low, step, v.lanes)
+        for w in range(GROUP):
+            window = v.address(lows, w), v.address(highs, w), v.offset(centre, w, 1)
+            v.store(_membership(v, first, *window), weights[w])
+        left = build.sub(high, first)
+        count = build.select(build.icmp_signed("<", left, lanes), left, lanes)
+        for parts in _slices(v, width, v.lanes // 2):  # for 32 registers, or 16
+            held = {p: [v.load(v.address(changes, w), p) for w in range(GROUP)] for p in parts}
+            v.loop(count, functools.partial(add_to_row, first, held))
+
+    tokens = build.sub(high, low)
+    v.loop(build.udiv(build.add(tokens, INT64(v.lanes - 1)), lanes), add_to_rows)
+
+
+@vector_routine
+def add_changes(v: Emitter, width: int, count: int, sink: Value, changes: Value) -> None:
+    """Add so many of the listed changes to one row."""
+    rows = [v.address(changes, w) for w in range(count)]
+
+    def add(part: Value) -> None:
+        terms = [v.load(row, part) for row in (*rows, sink)]
+        v.store(functools.reduce(v.builder.fadd, terms), sink, part)
+
+    v.loop(width // v.lanes, add)

@@ -1,4 +1,8 @@
-"""Compiled steps that turn a block of text into windows, as oocw2v_numpy.windows defines them."""
+"""Compiled steps that turn a block of text into windows, as oocw2v_numpy.windows defines them.
+
+Draws and addresses have plain loops of their own, which LLVM turns into vector code. An unsigned
+index spares the test for a negative one.
+"""
 
 from typing import Any
 
@@ -15,40 +19,45 @@ draw = helper(draws.draw)
 ALWAYS = np.float32(1)
 
 # The rows of a thread's `kept` array. Each has an entry for every token that survives subsampling.
-KEPT = range(10)
-POSITION, SENTENCE, INPUT, INPUT_SINK, LOW, HIGH, CENTRE, REPEATS = KEPT[:8]
-DOCUMENT, DOCUMENT_SINK = KEPT[8:]
+KEPT = range(11)
+POSITION, SENTENCE_START, INPUT, INPUT_SINK, LOW, HIGH, CENTRE, REPEATS = KEPT[:8]
+DOCUMENT, DOCUMENT_SINK, LUCK = KEPT[8:]
 SPARE = 2 * GROUP + MOST_INPUTS  # entries past the last token that may be read
 # The rows of its `targets` array, which lists each group's outputs: centres, then negatives.
-SLOT, OUTPUT, OUTPUT_SINK = TARGETS = range(3)
+SLOT, OUTPUT, OUTPUT_SINK, DRAWN = TARGETS = range(4)
 
 
 @helper
 def subsample(ids: Array, key: int, keep: Array, kept: Array) -> int:
-    """List the position and sentence of each token that stays; returns how many do."""
-    count = sentence = 0
+    """List the position of each token that stays, and where its sentence starts in that list.
+
+    Returns how many stay.
+    """
     for position in range(len(ids)):
-        slot = ids[position]
+        kept[LUCK, position] = draw(key, position) >> 8
+    count = start = 0
+    for position in range(len(ids)):
+        slot, at = ids[position], np.uint64(count)
         # No branch depends on the token, since the processor could not foresee it.
         chance = keep[min(np.uint32(slot), np.uint32(len(keep) - 1))] if len(keep) else ALWAYS
-        is_lucky = np.float32(draw(key, position) >> 8) < chance * np.float32(2**24)
-        kept[POSITION, count], kept[SENTENCE, count] = position, sentence
+        is_lucky = np.float32(kept[LUCK, position]) < chance * np.float32(2**24)
+        kept[POSITION, at], kept[SENTENCE_START, at] = position, start
         count += (slot >= 0) & (is_lucky | (slot >= len(keep)))
-        sentence += slot < 0
+        start = count if slot < 0 else start
     return count
 
 
 @helper
 def draw_windows(count: int, length: int, key: int, window: int, kept: Array) -> None:
     """Set each token's window [LOW, HIGH), inside its sentence."""
-    start, end = 0, count
     for i in range(count):
-        start = i if kept[SENTENCE, i] != kept[SENTENCE, start] else start
         reach = 1 + (draw(key, length + kept[POSITION, i]) * window >> 32)
-        kept[LOW, i], kept[HIGH, i] = max(start, i - reach), i + reach + 1
-    for i in range(count - 1, -1, -1):
-        end = i + 1 if kept[SENTENCE, i] != kept[SENTENCE, end - 1] else end
-        kept[HIGH, i] = min(end, kept[HIGH, i])
+        kept[LOW, i], kept[HIGH, i] = max(kept[SENTENCE_START, i], i - reach), i + reach + 1
+    end = count
+    for back in range(count):
+        i = count - 1 - back
+        kept[HIGH, np.uint64(i)] = min(end, kept[HIGH, np.uint64(i)])
+        end = i if kept[SENTENCE_START, np.uint64(i)] == i else end
 
 
 @helper
@@ -79,8 +88,9 @@ def list_inputs(
 ) -> None:
     """Note where each kept token's input row is, and where its change goes."""
     for i in range(count):
-        kept[INPUT, i] = address(table, slots[kept[POSITION, i]], 0)
-        kept[INPUT_SINK, i] = sink(table, slots[kept[POSITION, i]], frozen, spare_row)
+        slot = slots[np.uint64(kept[POSITION, i])]
+        kept[INPUT, i] = address(table, slot, 0)
+        kept[INPUT_SINK, i] = sink(table, slot, frozen, spare_row)
     for i in range(count, count + SPARE):
         kept[INPUT, i] = kept[INPUT, 0]
 
@@ -90,7 +100,8 @@ def list_centres(count: int, slots: Array, margin: int, kept: Array) -> tuple[in
     """Returns the span of the kept tokens that are centres."""
     begin = end = 0
     for i in range(count):
-        kept[CENTRE, i] = slots[kept[POSITION, i]]
+        kept[CENTRE, i] = slots[np.uint64(kept[POSITION, i])]
+    for i in range(count):
         begin += kept[POSITION, i] < margin
         end += kept[POSITION, i] < len(slots) - margin
     for i in range(end, end + GROUP):  # the last group may be short of windows
@@ -104,7 +115,7 @@ def list_documents(
 ) -> None:
     """Like `list_inputs`, up to the last centre. The spare row stands for no document."""
     for i in range(end + GROUP + 1):
-        slot = slots[kept[POSITION, i]] if i < end else -1
+        slot = slots[np.uint64(kept[POSITION, i])] if i < end else -1
         if slot < 0:
             kept[DOCUMENT, i] = kept[DOCUMENT_SINK, i] = spare_row
         else:
@@ -147,3 +158,43 @@ def outputs_of_group(
 def negative_slot(pool: Array, key: int, position: int) -> Any:
     """The slot of the negative that is drawn at this position."""
     return pool[draw(key, position) * len(pool) >> 32]
+
+
+@helper
+def draw_negatives(pool: Array, key: int, first: int, count: int, targets: Array) -> None:
+    """List the places in the pool that are drawn at so many positions, from `first` on."""
+    for i in range(count):
+        targets[DRAWN, i] = draw(key, first + i) * len(pool) >> 32
+
+
+@helper
+def list_slots(
+    groups: int, per_group: int, negative: int, centres: Array, pool: Array, targets: Array
+) -> None:
+    """Each group's centres and then its negatives, of which the last fills its tiles up."""
+    for group in range(groups):
+        for k in range(per_group):
+            if k < GROUP:
+                slot = centres[np.uint64(group * GROUP + k)]
+            else:
+                number = group * negative + min(k - GROUP, negative - 1)
+                slot = pool[np.uint64(targets[DRAWN, np.uint64(number)])]
+            targets[SLOT, np.uint64(group * per_group + k)] = slot
+
+
+@helper
+def list_outputs(count: int, table: Array, frozen: Array, spare_row: int, targets: Array) -> None:
+    """Like `list_inputs`, for the slots in `targets`."""
+    for i in range(count):
+        targets[OUTPUT, i] = targets[OUTPUT_SINK, i] = address(table, targets[SLOT, i], 0)
+    for i in range(count if len(frozen) else 0):
+        targets[OUTPUT_SINK, i] = sink(table, targets[SLOT, i], frozen, spare_row)
+
+
+@helper
+def to_copies(lists: Array, which: int, count: int, table: Array, copy: Array) -> None:
+    """In one of the lists, turn the addresses of the table's first rows into their copies'."""
+    start, size = address(table, 0, 0), np.uint64(copy.nbytes)
+    distance = address(copy, 0, 0) - start
+    for i in range(count if size else 0):
+        lists[which, i] += distance if np.uint64(lists[which, i] - start) < size else 0

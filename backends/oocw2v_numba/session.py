@@ -35,11 +35,17 @@ class NumbaSession:
 
     def put(self, table: str, slots: Ids, values: Floats) -> None:
         """Copy `values` into these slots of a table."""
+        self._hand_back()
         scatter(self._tables[table], slots, values)
 
     def get(self, table: str, slots: Ids, out: Floats) -> None:
         """Copy these slots of a table into `out`."""
+        self._hand_back()
         gather(self._tables[table], slots, out)
+
+    def _hand_back(self) -> None:
+        if isinstance(self._trainer, DocumentTrainer):
+            self._trainer.hand_back()
 
     def train(self, page: Page) -> Tally:
         """Train on one page, and return when it is done."""

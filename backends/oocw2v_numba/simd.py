@@ -81,6 +81,12 @@ class Emitter:
         """The float that lies `index` floats after `address`, in every lane."""
         return self.splat(self.builder.load(self._pointer(FLOAT, address, index)))
 
+    def integers(self, address: Value, source: Callable[[int], int]) -> Value:
+        """Lane i has entry `source(i)` of a list of 64-bit integers, cut to 32 bits."""
+        count = max(map(source, range(self.lanes))) + 1
+        listed = self.builder.load(self._pointer(ir.VectorType(INT64, count), address, 0), align=8)
+        return self.permute(self.builder.trunc(listed, ir.VectorType(INT32, count)), source)
+
     def prefetch(self, address: Value, lines: int) -> None:
         """Ask for some cache lines, which will soon be written."""
         for line in range(lines):

@@ -55,7 +55,8 @@ def score(
     v.loop(_vectors_of_scores(v, count), fill_vector)
 
 
-def _sigmoid_and_softplus(v: Emitter, x: Value) -> tuple[Value, Value]:
+def sigmoid_and_softplus(v: Emitter, x: Value) -> tuple[Value, Value]:
+    """The slope of the logistic loss, and the loss."""
     build, one = v.builder, v.constant(1)
     size = v.call("fabs", x)
     limit = v.constant(30)  # far enough, and clear of slow denormal numbers
@@ -104,7 +105,7 @@ def differentiate(
         for members, used in zip(masks[:GROUP], uses, strict=True):
             times = build.add(times, build.and_(bits(members, row), used))
         weight = build.sitofp(times, v.floats)
-        slope, loss = _sigmoid_and_softplus(v, build.fmul(v.load(scores, index), sign))
+        slope, loss = sigmoid_and_softplus(v, build.fmul(v.load(scores, index), sign))
         v.store(build.fmul(slope, build.fmul(weight, descent)), scores, index)
         return [build.add(row, v.by_lane(lambda _: v.lanes // TILE)), v.fma(loss, weight, total)]
 

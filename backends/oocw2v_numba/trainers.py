@@ -1,11 +1,13 @@
 """Hands spans of a page of windows to the compiled loop, with the room that it works in."""
 
+import threading
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from oocw2v.backend import GROUP, Documents, Tally, Task, Windows
 from oocw2v.base.arrays import Floats, Ids, spans
+from oocw2v_numba import copies
 from oocw2v_numba.rows import LANES, NONE_FROZEN, aligned_zeros, padded
 from oocw2v_numba.sampling import KEPT, SPARE, TARGETS
 from oocw2v_numba.tiles import MOST_INPUTS, TILE, tiling
@@ -38,11 +40,13 @@ class Worker:
         text: Windows,
         span: tuple[int, int],
         owners: Ids = _NO_OWNERS,
+        own_rows: tuple[Floats, Floats] = (_NO_TABLE, _NO_TABLE),
     ) -> Tally:
-        """Train a span of blocks. `owners` has the tokens' documents."""
+        """Train a span of blocks. `owners` has the tokens' documents, and `own_rows` any copies."""
         return Tally(
             *self._kernel(
                 *[tables.get(name, _NO_TABLE) for name in _TABLES],
+                *own_rows,
                 *[text.frozen.get(name, NONE_FROZEN) for name in _TABLES],
                 *(text.contexts, text.centres, owners),
                 *(text.pools, text.keys, text.rates, text.keep),
@@ -66,19 +70,21 @@ class WindowTrainer:
         large = len(page.keys) >= 4 * self._task.threads * page.stripe
         return spans(len(page.keys), page.stripe if large else 1)
 
-    def work(
-        self, page: Windows, queue: Iterator[tuple[int, int]], owners: Ids = _NO_OWNERS
-    ) -> Tally:
+    def work(self, page: Windows, queue: Iterator[tuple[int, int]]) -> Tally:
         """On one thread, train spans from the queue until it is empty."""
         worker = Worker(self._task, page.contexts.shape[1])
-        return sum((worker.train(self._tables, page, span, owners) for span in queue), Tally())
+        return sum((worker.train(self._tables, page, span) for span in queue), Tally())
 
 
 class DocumentTrainer:
     """The same for pages of documents."""
 
     def __init__(self, task: Task, tables: Mapping[str, Floats]) -> None:
+        self._task, self._tables = task, tables
         self._windows = WindowTrainer(task, tables)
+        self._copies: dict[int, copies.Copies] = {}  # by thread
+        if copies.would_help(task):
+            copies.kernel(LANES, padded(task.dim))  # compiles it
 
     def portions(self, page: Documents) -> Iterator[tuple[int, int]]:
         """The spans of blocks that the threads take in turn."""
@@ -86,4 +92,20 @@ class DocumentTrainer:
 
     def work(self, page: Documents, queue: Iterator[tuple[int, int]]) -> Tally:
         """On one thread, train spans from the queue until it is empty."""
-        return self._windows.work(page.text, queue, page.documents)
+        tables, text, owners = self._tables, page.text, page.documents
+        worker = Worker(self._task, text.contexts.shape[1])
+        if not copies.rows_to_copy(self._task):
+            return sum((worker.train(tables, text, span, owners) for span in queue), Tally())
+        thread, tally = threading.get_ident(), Tally()
+        if thread not in self._copies:
+            self._copies[thread] = copies.Copies(self._task, tables)
+        own = self._copies[thread]
+        for span in queue:
+            tally += worker.train(tables, text, span, owners, own.rows)
+            own.trade(text, *span)
+        return tally
+
+    def hand_back(self) -> None:
+        """Between pages: put into the tables whatever only the threads' copies have."""
+        while self._copies:
+            self._copies.popitem()[1].hand_back()

@@ -4,11 +4,20 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from oocw2v.backend import GROUP
 from oocw2v.base.arrays import Array
 from oocw2v.base.jit import INT, compiled, reads, writes
-from oocw2v_numba.means import average, score_means, spread, update_means
-from oocw2v_numba.rows import address, sink
+from oocw2v_numba.means import (
+    add_changes,
+    average,
+    differentiate_means,
+    score_means,
+    spread,
+    update_means,
+)
+from oocw2v_numba.rows import address
 from oocw2v_numba.sampling import (
     CENTRE,
     DOCUMENT,
@@ -21,16 +30,20 @@ from oocw2v_numba.sampling import (
     OUTPUT_SINK,
     REPEATS,
     SLOT,
+    SPARE,
     count_repeats,
     documents_of_group,
+    draw_negatives,
     draw_windows,
     list_centres,
     list_documents,
     list_inputs,
+    list_outputs,
+    list_slots,
     members,
-    negative_slot,
     outputs_of_group,
     subsample,
+    to_copies,
 )
 from oocw2v_numba.tiles import (
     MOST_INPUTS,
@@ -43,7 +56,7 @@ from oocw2v_numba.tiles import (
 
 # The rows of a thread's `floats` array. CBOW has a mean and a change for each window of a group.
 SCORES, LOSSES, SPARE_ROW, ZERO_ROW, MEANS = range(5)
-CHANGES = MEANS + GROUP + 1
+CHANGES = MEANS + GROUP
 BEFORE = CHANGES + GROUP
 
 
@@ -56,7 +69,7 @@ def kernel(
     per_group = tiles * tile
 
     @compiled(
-        *[writes("float32", 2)] * 3,
+        *[writes("float32", 2)] * 5,
         *[reads("boolean")] * 3,
         *[reads("int32", 2)] * 4,
         reads("uint32"),
@@ -69,6 +82,8 @@ def kernel(
         inputs: Array,
         outputs: Array,
         documents: Array,
+        own_inputs: Array,  # this thread's copies of the first rows, if it has any
+        own_outputs: Array,
         frozen_inputs: Array,
         frozen_outputs: Array,
         frozen_documents: Array,
@@ -98,11 +113,15 @@ def kernel(
             count = subsample(contexts[block], key, keep, kept)
             draw_windows(count, length, key, window, kept)
             list_inputs(count, contexts[block], inputs, frozen_inputs, spare_row, kept)
-            if not cbow:
+            if cbow:
+                to_copies(kept, INPUT, count + SPARE, inputs, own_inputs)
+                to_copies(kept, INPUT_SINK, count, inputs, own_inputs)
+            else:
                 count_repeats(count, kept[INPUT], kept[REPEATS])
             begin, end = list_centres(count, centres[block], margin, kept)
-            for slot in contexts[block, margin : length - margin]:
-                dropped += slot >= 0
+            inner = contexts[block, margin : length - margin]
+            for i in range(len(inner)):
+                dropped += inner[i] >= 0
             dropped -= end - begin
             if has_documents:
                 list_documents(end, owners[block], documents, frozen_documents, spare_row, kept)
@@ -112,63 +131,52 @@ def kernel(
                     examples += kept[DOCUMENT, i] != spare_row
 
             groups, pool = (end - begin + GROUP - 1) // GROUP, pools[block // stripe]
-            for group in range(groups):
-                for k in range(per_group):
-                    if k < GROUP:
-                        slot = kept[CENTRE, begin + group * GROUP + k]
-                    else:
-                        drawn = 2 * length + group * negative + min(k - GROUP, negative - 1)
-                        slot = negative_slot(pool, key, drawn)
-                    at = group * per_group + k
-                    targets[SLOT, at] = slot
-                    targets[OUTPUT, at] = address(outputs, slot, 0)
-                    targets[OUTPUT_SINK, at] = sink(outputs, slot, frozen_outputs, spare_row)
+            draw_negatives(pool, key, 2 * length, groups * negative, targets)
+            list_slots(groups, per_group, negative, kept[CENTRE, begin:], pool, targets)
+            list_outputs(groups * per_group, outputs, frozen_outputs, spare_row, targets)
+            if cbow:
+                to_copies(targets, OUTPUT, groups * per_group, outputs, own_outputs)
+                to_copies(targets, OUTPUT_SINK, groups * per_group, outputs, own_outputs)
 
             for group in range(groups):
                 centre = begin + group * GROUP
                 entering = min(centre + GROUP + window, count)  # the next group's first new input
+                ahead, lows = address(kept, INPUT, entering), kept[LOW, centre:]
+                highs = kept[HIGH, centre:]
+                low, high = min(lows[0], lows[1], lows[2]), max(highs[0], highs[1], highs[2])
                 if cbow:
                     bags = 0  # a bit for each window that has a mean
                     for w in range(GROUP):
-                        i = centre + w
-                        size, stand_in = kept[HIGH, i] - kept[LOW, i] - 1, floats[0, ZERO_ROW]
-                        if has_documents and kept[DOCUMENT, i] != spare_row:
-                            size, stand_in = size + 1, kept[DOCUMENT, i]
+                        size, stand_in = highs[w] - lows[w] - 1, floats[0, ZERO_ROW]
+                        document = kept[DOCUMENT, np.uint64(centre + w)]
+                        if has_documents and document != spare_row:
+                            size, stand_in = size + 1, document
                         if size > 0:
                             bags, examples = bags | 1 << w, examples + 1
-                            bag = address(kept, INPUT, 0), kept[LOW, i], kept[HIGH, i], i, stand_in
+                            bag = address(kept, INPUT, 0), lows[w], highs[w], centre + w, stand_in
                             average(lanes, width, 0, (*bag, size, floats[0, MEANS + w]))
                     means, changes = address(floats, 0, MEANS), address(floats, 0, CHANGES)
-                    masks = bags & 1, bags & 2, bags & 4
                     for part in range(tiles):
                         at = group * per_group + part * tile
                         rows = address(targets, OUTPUT, at)
-                        positives, uses = outputs_of_group(
-                            kept, centre, targets, at, part * tile, tile, negative
-                        )
                         score_means(lanes, width, negative, (means, rows, scores))
-                        step = (scores, GROUP, rates[block], floats[0, LOSSES], positives)
-                        differentiate(lanes, width, tile, (*step, *masks, *uses))
+                        step = scores, rates[block], floats[0, LOSSES], part
+                        slots = address(targets, SLOT, at), address(kept, CENTRE, centre)
+                        differentiate_means(lanes, width, negative, (*step, *slots, bags))
                         ends = rows, address(targets, OUTPUT_SINK, at), scores, rows + 8 * tile
-                        update_means(lanes, width, negative, (means, changes, part, *ends))
-                    for w in range(GROUP):
-                        if bags >> w & 1:
-                            i = centre + w
-                            stand_in = kept[DOCUMENT_SINK, i] if has_documents else spare_row
-                            bag = (
-                                address(kept, INPUT_SINK, 0),
-                                kept[LOW, i],
-                                kept[HIGH, i],
-                                i,
-                                stand_in,
-                            )
-                            change = floats[0, CHANGES + w]
-                            spread(lanes, width, 0, (*bag, change, kept[INPUT, entering + w]))
+                        update_means(lanes, width, negative, (means, changes, part, *ends, ahead))
+                    tokens = address(kept, INPUT_SINK, 0), low, high, centre
+                    edges = address(kept, LOW, centre), address(kept, HIGH, centre)
+                    spread(lanes, width, 0, (*tokens, *edges, changes, scores))
+                    if has_documents:
+                        owned = kept[DOCUMENT_SINK, centre:]
+                        if owned[0] == owned[1] == owned[2]:
+                            add_changes(lanes, width, GROUP, (owned[0], changes))
+                        else:
+                            for w in range(GROUP):
+                                add_changes(lanes, width, 1, (owned[w], changes + 8 * w))
                     continue
 
-                ahead = address(kept, INPUT, entering)
-                low = min(kept[LOW, centre], kept[LOW, centre + 1], kept[LOW, centre + 2])
-                high = max(kept[HIGH, centre], kept[HIGH, centre + 1], kept[HIGH, centre + 2])
                 for part in range(tiles):
                     at = group * per_group + part * tile
                     rows, sinks = address(targets, OUTPUT, at), address(targets, OUTPUT_SINK, at)

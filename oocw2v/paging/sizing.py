@@ -20,6 +20,7 @@ class Sizes(NamedTuple):
     slots: dict[str, int]
     page_stripes: int
     page_rows: dict[str, int] | None  # None if every row has a slot of its own
+    spare_bytes: int = 0  # of the host's memory, once every row has
 
 
 def _least_slots(backend: Backend, layouts: Iterable[Layout], overhead: int) -> int:
@@ -64,8 +65,9 @@ def divide(
     room = host if device is None else device - stripes * page_bytes // 2
     resident = Sizes(dict(schedule.rows), stripes, None)
     bookkeeping = 8 * max(schedule.rows.values())
-    if sum(schedule.rows[name] * size for name, size in row_bytes.items()) + bookkeeping <= room:
-        return resident
+    whole = sum(schedule.rows[name] * size for name, size in row_bytes.items()) + bookkeeping
+    if whole <= room:
+        return resident._replace(spare_bytes=room - whole if device is None else 0)
     needs = {name: each.stripe_rows for name, each in schedule.layouts.items()}
     on_device = sum(needs[name] * size for name, size in row_bytes.items())
     on_host = sum(needs.values()) * BYTES_PER_SLOT

@@ -76,11 +76,11 @@ class Machine:
         with ThreadPoolExecutor(workers, "oocw2v-read") as pool:
             yield pool, workers
 
-    def _task(self, schedule: Schedule, slots: Mapping[str, int]) -> Task:
+    def _task(self, schedule: Schedule, slots: Mapping[str, int], spare_bytes: int = 0) -> Task:
         shapes = {name: (slots[name], layout.width) for name, layout in schedule.layouts.items()}
         settings, threads = self._settings, self._resources.threads
         sizes = settings.dim, settings.window, settings.negative
-        return Task(schedule.kernel, *sizes, threads, schedule.hottest, shapes)
+        return Task(schedule.kernel, *sizes, threads, schedule.hottest, shapes, spare_bytes)
 
     def divide(self, schedule: Schedule) -> sizing.Sizes:
         before, backend = system.resident_bytes(), self._backend
@@ -109,7 +109,8 @@ class Machine:
         stripes = range(position.done.stripes, position.end)
         each_step = functools.partial(report, journal, schedule, position)
         kind = pagers.Routed if sizes.page_rows else pagers.Resident
-        with contextlib.closing(self._backend.open(self._task(schedule, sizes.slots))) as session:
+        task = self._task(schedule, sizes.slots, sizes.spare_bytes)
+        with contextlib.closing(self._backend.open(task)) as session:
             pager = kind(journal, schedule, tables, session, sizes, position)
             with contextlib.closing(pager):
                 loop.train(stripes, pager, session, journal.due, each_step)
