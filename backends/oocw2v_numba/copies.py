@@ -2,7 +2,8 @@
 
 Its steps are so short that threads which write the same rows spend up to half their time passing
 cache lines about. So each trains its copy, and *trades* a row once it has used it often enough: it
-adds its change to the shared row, and takes the result.
+adds its change to the shared row, and takes the result. Threads often make the same correction, and
+three of those would overshoot for good, so the part that others have made already is left out.
 """
 
 import functools
@@ -16,82 +17,94 @@ from oocw2v.base.jit import INT, compiled, reads, writes
 from oocw2v_numba.rows import LANES, address, aligned_zeros, padded
 from oocw2v_numba.simd import Emitter, Value, vector_routine
 
-MOST_ROWS = 1 << 13  # of each table. Threads seldom meet on rarer ones
-# Threads that each make the same correction overshoot together. So these bound what one misses:
-UNSEEN_USES = 64  # of an input row, by all the other threads
-MOST_THREADS = 4
-HOTTEST = 0.02  # a row's share of all uses. Trades come no oftener than once a stripe
+COPY_BYTES = 4 << 20  # the most of each table. Threads seldom meet on rarer rows
+MOST_THREADS = 4  # each sees the others' changes late, and with more the vectors get worse
+HIGHEST_RATE = 0.06  # above it, training on late rows diverges sooner than on shared ones
+INPUT_USES, OUTPUT_USES = 64, 128  # between trades. An input takes a whole window's steps in one
 AHEAD = 4  # rows that are fetched before they are traded
 
 
 def would_help(task: Task) -> bool:
     """Whether threads should have copies, if there is memory for them."""
-    is_safe = task.threads <= MOST_THREADS and task.hottest <= HOTTEST
-    return task.method == "doc2vec-dm" and task.threads > 1 and is_safe
+    return task.method == "doc2vec-dm" and 1 < task.threads <= MOST_THREADS
 
 
 def rows_to_copy(task: Task) -> int:
     """How many rows of each table of words a thread should copy; often none."""
     if not would_help(task):
         return 0
-    row_bytes = 2 * 4 * padded(task.dim) + 2 * 4  # two copies, and two integers
-    return min(MOST_ROWS, task.spare_bytes // (2 * task.threads * row_bytes))
+    row_bytes = 4 * padded(task.dim)
+    held = 2 * task.threads * (2 * row_bytes + 2 * 4)  # in two tables: two copies, two integers
+    return min(COPY_BYTES // row_bytes, task.spare_bytes // held)
 
 
 class Copies:
     """One thread's copies of the first rows of the two tables of words."""
 
     def __init__(self, task: Task, tables: Mapping[str, Floats]) -> None:
-        self._inputs, self._outputs = (
-            _Copy(tables[name], rows_to_copy(task)) for name in ("input", "output")
-        )
+        self._inputs = _Copy(task, tables["input"], INPUT_USES)
+        self._outputs = _Copy(task, tables["output"], OUTPUT_USES)
         self.rows = self._inputs.rows, self._outputs.rows
-        self._enough = UNSEEN_USES // (task.threads - 1)
 
     def trade(self, page: Windows, first: int, last: int) -> None:
         """After training these blocks of one stripe."""
-        self._inputs.used(page.contexts[first:last], 1, self._enough)
-        # An output row takes one step for each use, where an input takes a window's.
-        self._outputs.used(page.centres[first:last], 1, 2 * self._enough)
-        self._outputs.used(page.pools[first // page.stripe], last - first, 2 * self._enough)
+        self._inputs.used(page.contexts[first:last], 1)
+        self._outputs.used(page.centres[first:last], 1)
+        self._outputs.used(page.pools[first // page.stripe], last - first)  # about once a block
 
     def hand_back(self) -> None:
         """Bring the shared tables up to date."""
-        self._inputs.trade_all(self._enough)
-        self._outputs.trade_all(2 * self._enough)
+        self._inputs.trade_all()
+        self._outputs.trade_all()
 
 
 class _Copy:
-    def __init__(self, table: Floats, rows: int) -> None:
-        self._table, shape = table, table[:rows].shape
+    def __init__(self, task: Task, table: Floats, enough: int) -> None:
+        rows = rows_to_copy(task)
+        self._table, self._enough, shape = table, enough, table[:rows].shape
         self.rows, self._traded = aligned_zeros(*shape), aligned_zeros(*shape)
         self._traded[:] = table[:rows]  # read once, since other threads write it
         self.rows[:] = self._traded
         self._uses, self._due = np.zeros((2, len(self.rows) + 1), np.int32)
         self._kernel = kernel(LANES, table.shape[1])
 
-    def used(self, slots: Ids, times: int, enough: int) -> None:
+    def used(self, slots: Ids, times: int) -> None:
         """Count so many uses of each slot, and trade those that now have enough."""
         rows = self._table, self.rows, self._traded
-        self._kernel(*rows, slots.reshape(-1), self._uses, self._due, times, enough)
+        self._kernel(*rows, slots.reshape(-1), self._uses, self._due, times, self._enough)
 
-    def trade_all(self, enough: int) -> None:
-        self.used(np.arange(len(self.rows), dtype=np.int32), enough, enough)
+    def trade_all(self) -> None:
+        self.used(np.arange(len(self.rows), dtype=np.int32), self._enough)
 
 
 @vector_routine
 def _trade(
     v: Emitter, width: int, _: int, shared: Value, own: Value, traded: Value, *upcoming: Value
 ) -> None:
-    def trade_part(part: Value) -> None:
+    build, zero, one = v.builder, v.constant(0), v.constant(1)
+
+    def change_in(row: Value, part: Value) -> Value:
+        return build.fsub(v.load(row, part), v.load(traded, part))
+
+    def compare(part: Value, overlap: Value, size: Value) -> list[Value]:
         for row in upcoming:
             v.prefetch(v.offset(row, part, 4 * v.lanes), 1)
-        change = v.builder.fsub(v.load(own, part), v.load(traded, part))
-        merged = v.builder.fadd(v.load(shared, part), change)
+        ours, theirs = change_in(own, part), change_in(shared, part)
+        return [v.fma(ours, theirs, overlap), v.fma(ours, ours, size)]
+
+    overlap, size = (
+        v.sums([each] * v.lanes) for each in v.loop(width // v.lanes, compare, zero, zero)
+    )
+    # A change of size 0 gives no number, which `maxnum` passes over.
+    done_already = v.call("minnum", v.call("maxnum", build.fdiv(overlap, size), zero), one)
+    share = build.fsub(one, done_already)
+
+    def merge(part: Value) -> None:
+        merged = v.fma(share, change_in(own, part), v.load(shared, part))
         for row in (shared, own, traded):
             v.store(merged, row, part)
 
-    v.loop(width // v.lanes, trade_part)
+    v.loop(width // v.lanes, merge)
 
 
 @functools.cache

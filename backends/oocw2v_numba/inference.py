@@ -1,6 +1,7 @@
 """The compiled loop that trains a fresh document's row against a doc2vec model's frozen tables."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from oocw2v.backend import GROUP
 from oocw2v.base.arrays import Array, Floats, Ids
-from oocw2v.base.jit import INT, compiled, reads, writes
-from oocw2v_numba.means import average, score_means
+from oocw2v.base.jit import INT, compiled, helper, reads, writes
+from oocw2v_numba.means import average, differentiate_means, score_means
 from oocw2v_numba.rows import LANES, NONE_FROZEN, address, aligned_zeros
 from oocw2v_numba.sampling import (
     CENTRE,
@@ -24,18 +25,20 @@ from oocw2v_numba.sampling import (
     SPARE,
     TARGETS,
     draw,
+    draw_negatives,
     draw_windows,
     list_centres,
     list_inputs,
-    negative_slot,
+    list_slots,
     outputs_of_group,
     subsample,
 )
 from oocw2v_numba.tiles import MOST_INPUTS, TILE, differentiate, pull, score, tiling
 
-# The rows of a thread's `floats` array. `score` reads one mean too many.
+# The rows of a thread's `floats` array.
 SCORES, LOSSES, MEANS = range(3)
-_FLOATS = MEANS + GROUP + 1
+_FLOATS = MEANS + GROUP
+_GROUPS_AT_ONCE = 128  # whose outputs are listed together, so that they can be fetched ahead
 
 
 class Words(NamedTuple):
@@ -63,6 +66,7 @@ class Inference:
     ) -> None:
         """`rates` has the learning rate at the start of each epoch, and then the last."""
         self._noise, self._rates, self._window = noise, rates, window
+        self._per_group = math.prod(tiling(negative))
         self._width = noise.outputs.shape[1]
         self._kernel = _kernel(averages, LANES, self._width, negative)
 
@@ -72,17 +76,34 @@ class Inference:
         floats = aligned_zeros(_FLOATS, max(self._width, MOST_INPUTS * TILE))
         room = (
             np.zeros((len(KEPT), longest + SPARE), np.int64),
-            np.zeros((len(TARGETS), TILE), np.int64),
+            np.zeros((len(TARGETS), _GROUPS_AT_ONCE * self._per_group + TILE), np.int64),
             floats.ctypes.data + floats.strides[0] * np.arange(len(floats))[None],
         )
         given = tokens, texts, self._rates, NONE_FROZEN
         self._kernel(*words, *self._noise, *given, *room, vectors, self._window)
 
 
+@helper
+def _list_outputs(
+    groups: int, per_group: int, words: Array, noise: Array, noise_rows: Array, targets: Array
+) -> None:
+    """Centres and negatives have a table each. A negative's slot becomes the model's row."""
+    for group in range(groups):
+        for k in range(per_group):
+            at = np.uint64(group * per_group + k)
+            slot = targets[SLOT, at]
+            if k < GROUP:
+                targets[OUTPUT, at] = address(words, slot, 0)
+            else:
+                targets[OUTPUT, at] = address(noise, slot, 0)
+                targets[SLOT, at] = noise_rows[np.uint64(slot)]
+
+
 @functools.cache
 def _kernel(averages: bool, lanes: int, width: int, negative: int) -> Callable[..., None]:
     """It takes training's steps, but only those that move the document."""
     tiles, tile = tiling(negative)
+    per_group = tiles * tile
 
     @compiled(
         *(reads("int32"), reads("float32", 2), reads("float32", 2), reads("float32")),
@@ -110,7 +131,9 @@ def _kernel(averages: bool, lanes: int, width: int, negative: int) -> Callable[.
         vectors: Array,  # for the result, at zero
         window: int,
     ) -> None:
-        scores, tile_rows = floats[0, SCORES], address(targets, OUTPUT, 0)
+        scores = floats[0, SCORES]
+        losses, means = floats[0, LOSSES], address(floats, 0, MEANS)
+        document = address(kept, DOCUMENT, 0)
         for text in range(len(texts)):
             slots, vector = tokens[texts[text, 0] : texts[text, 1]], address(vectors, text, 0)
             length = len(slots)
@@ -126,40 +149,51 @@ def _kernel(averages: bool, lanes: int, width: int, negative: int) -> Callable[.
                     list_inputs(count, slots, inputs, frozen, 0, kept)
                 list_centres(count, slots, 0, kept)
                 for i in range(count + GROUP):  # so that a negative can be told from its centre
-                    kept[POSITION, i], kept[CENTRE, i] = kept[CENTRE, i], rows[kept[CENTRE, i]]
+                    slot = kept[CENTRE, i]
+                    kept[POSITION, i], kept[CENTRE, i] = slot, rows[np.uint64(slot)]
+                groups = (count + GROUP - 1) // GROUP
                 fall = (rates[epoch] - rates[epoch + 1]) / np.float32(count)
 
-                for centre in range(0, count, GROUP):
-                    rate = rates[epoch] - fall * np.float32(centre)
-                    second, third = int(centre + 1 < count), int(centre + 2 < count)
-                    if averages:
-                        for i in range(centre, min(centre + GROUP, count)):
-                            low, high = kept[LOW, i], kept[HIGH, i]
-                            bag = address(kept, INPUT, 0), low, high, i, vector, high - low
-                            average(lanes, width, 0, (*bag, floats[0, MEANS + i - centre]))
-                        near, n = address(floats, 0, MEANS), GROUP
-                        masks = 1, 2 * second, 4 * third
-                    else:
-                        near, n, masks = address(kept, DOCUMENT, 0), 1, (1, second, third)
-                    for part in range(tiles):
-                        for k in range(tile):
-                            if part * tile + k < GROUP:
-                                targets[OUTPUT, k] = address(outputs, kept[POSITION, centre + k], 0)
-                            else:
-                                number = min(part * tile + k - GROUP, negative - 1)
-                                drawn = 2 * length + centre // GROUP * negative + number
-                                slot = negative_slot(pool, key, drawn)
-                                targets[SLOT, k] = noise_rows[slot]
-                                targets[OUTPUT, k] = address(noise_outputs, slot, 0)
-                        positives, uses = outputs_of_group(
-                            kept, centre, targets, 0, part * tile, tile, negative
+                for group in range(groups):
+                    centre, first = group * GROUP, group % _GROUPS_AT_ONCE * per_group
+                    if not first:
+                        listed = min(_GROUPS_AT_ONCE, groups - group)
+                        drawn = 2 * length + group * negative
+                        draw_negatives(pool, key, drawn, listed * negative, targets)
+                        list_slots(
+                            listed, per_group, negative, kept[POSITION, centre:], pool, targets
                         )
+                        _list_outputs(
+                            listed, per_group, outputs, noise_outputs, noise_rows, targets
+                        )
+                    rate = rates[epoch] - fall * np.float32(centre)
+                    windows = min(GROUP, count - centre)
+                    for w in range(windows if averages else 0):
+                        low, high = kept[LOW, centre + w], kept[HIGH, centre + w]
+                        bag = address(kept, INPUT, 0), low, high, centre + w, vector, high - low
+                        average(lanes, width, 0, (*bag, floats[0, MEANS + w]))
+                    for part in range(tiles):
+                        at = first + part * tile
+                        tile_rows = address(targets, OUTPUT, at)
                         if averages:
-                            score_means(lanes, width, negative, (near, tile_rows, scores))
+                            score_means(lanes, width, negative, (means, tile_rows, scores))
+                            slots_here = address(targets, SLOT, at), address(kept, CENTRE, centre)
+                            step = scores, rate, losses, part, *slots_here, (1 << windows) - 1
+                            differentiate_means(lanes, width, negative, step)
                         else:
-                            score(lanes, width, tile, (near, n, tile_rows, scores))
-                        step = scores, n, rate, floats[0, LOSSES], positives
-                        differentiate(lanes, width, tile, (*step, *masks, *uses))
-                        pull(lanes, width, tile, (vector, n, scores, tile_rows))
+                            positives, uses = outputs_of_group(
+                                kept, centre, targets, at, part * tile, tile, negative
+                            )
+                            masks = 1, int(windows > 1), int(windows > 2), *uses
+                            score(lanes, width, tile, (document, 1, tile_rows, scores))
+                            differentiate(
+                                lanes, width, tile, (scores, 1, rate, losses, positives, *masks)
+                            )
+                        pull(
+                            lanes,
+                            width,
+                            tile,
+                            (vector, GROUP if averages else 1, scores, tile_rows),
+                        )
 
     return infer

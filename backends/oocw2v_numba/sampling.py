@@ -155,12 +155,6 @@ def outputs_of_group(
 
 
 @helper
-def negative_slot(pool: Array, key: int, position: int) -> Any:
-    """The slot of the negative that is drawn at this position."""
-    return pool[draw(key, position) * len(pool) >> 32]
-
-
-@helper
 def draw_negatives(pool: Array, key: int, first: int, count: int, targets: Array) -> None:
     """List the places in the pool that are drawn at so many positions, from `first` on."""
     for i in range(count):

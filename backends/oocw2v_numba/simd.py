@@ -87,10 +87,10 @@ class Emitter:
         listed = self.builder.load(self._pointer(ir.VectorType(INT64, count), address, 0), align=8)
         return self.permute(self.builder.trunc(listed, ir.VectorType(INT32, count)), source)
 
-    def prefetch(self, address: Value, lines: int) -> None:
-        """Ask for some cache lines, which will soon be written."""
+    def prefetch(self, address: Value, lines: int, *, writing: bool = True) -> None:
+        """Ask for some cache lines, which will soon be written or only read."""
         for line in range(lines):
-            self._hint(address, line, writing=True, nearness=3)
+            self._hint(address, line, writing=writing, nearness=3)
 
     def prefetch_far(self, address: Value) -> None:
         """Ask for a line to come to the outer caches, which can await many more at once."""

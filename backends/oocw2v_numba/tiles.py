@@ -189,7 +189,10 @@ def update_inputs(
 def pull(
     v: Emitter, width: int, tile: int, row: Value, count: Value, scores: Value, outputs: Value
 ) -> None:
-    """Add the changes of all the inputs to one row, from outputs that stay as they are."""
+    """Add the changes of all the inputs to one row, from outputs that stay as they are.
+
+    The outputs that follow them in their list are fetched meanwhile.
+    """
 
     def add_steps(c: Value, *totals: Value) -> list[Value]:
         steps = v.offset(scores, c, 4 * TILE)
@@ -200,7 +203,8 @@ def pull(
 
     def update_part(part: Value) -> None:
         total = v.load(row, part)
-        for size, target in zip(sizes, targets, strict=True):
+        for k, (size, target) in enumerate(zip(sizes, targets, strict=True)):
+            v.prefetch(v.offset(v.address(outputs, tile + k), part, 4 * v.lanes), 1, writing=False)
             total = v.fma(size, v.load(target, part), total)
         v.store(total, row, part)
 

@@ -94,7 +94,8 @@ class DocumentTrainer:
         """On one thread, train spans from the queue until it is empty."""
         tables, text, owners = self._tables, page.text, page.documents
         worker = Worker(self._task, text.contexts.shape[1])
-        if not copies.rows_to_copy(self._task):
+        may_begin = copies.rows_to_copy(self._task) and text.rates.max() <= copies.HIGHEST_RATE
+        if not may_begin and not self._copies:
             return sum((worker.train(tables, text, span, owners) for span in queue), Tally())
         thread, tally = threading.get_ident(), Tally()
         if thread not in self._copies:

@@ -79,7 +79,12 @@ class Inferrer:
         """The rows, and each token's place among them; None if that is too much to hold."""
         if len(tokens) > TOKENS_AT_ONCE:
             return None
-        rows, places = np.unique(tokens, return_inverse=True)
+        # Sorting each token with its position takes a fifth of the time of np.unique's argsort.
+        ordered = np.sort(tokens.astype(np.int64) << 32 | np.arange(len(tokens)))
+        is_new = np.diff(ordered >> 32, prepend=-1) > 0
+        places = np.empty(len(tokens), np.int32)
+        places[ordered & 0xFFFFFFFF] = np.cumsum(is_new, dtype=np.int32) - 1
+        rows = (ordered[is_new] >> 32).astype(np.int32)
         return (rows, places) if len(rows) <= self._most_rows else None
 
     def _pieces(
@@ -93,10 +98,10 @@ class Inferrer:
             xxhash.xxh32_intdigest(tokens[start:end].data, seed) for start, end in bounds.tolist()
         ]
         texts = np.column_stack([bounds, keys]).astype(np.int64)
-        vectors, slots = aligned_zeros(len(texts), self._width), places.astype(np.int32)
+        vectors = aligned_zeros(len(texts), self._width)
 
         def train(span: tuple[int, int]) -> None:
-            self._inference.train(words, slots, texts[slice(*span)], vectors[slice(*span)])
+            self._inference.train(words, places, texts[slice(*span)], vectors[slice(*span)])
 
         if threads == 1 or len(tokens) < 2 * TOKENS_PER_THREAD:
             train((0, len(texts)))
