@@ -146,24 +146,6 @@ def test_workers_page_within_their_budget(by_budget):
     assert tight.paged and tight.peak_mib <= 400 < ample.peak_mib
 
 
-def test_a_killed_worker_loses_nothing_and_counts_nothing_twice(tmp_path, client, topical_text):
-    options, record = OPTIONS | {"epochs": 4}, loop.add_step
-    victim = [min(client.run(os.getpid).values())]
-
-    def record_then_kill(done, step, schedule):
-        loss = record(done, step, schedule)
-        if done.pages == 3:  # a moment later, when it has its next task
-            victim.append(subprocess.Popen(["sh", "-c", f"sleep 0.02; kill -9 {victim[0]}"]))
-        return loss
-
-    with mock.patch.object(loop, "add_step", record_then_kill):
-        model = oocw2v.train(tmp_path / "m", topical_text, **options, cluster=client)
-    oocw2v.train(tmp_path / "alone", topical_text, **options)
-    assert victim[1].wait() == 0 and knows_topics(model)
-    assert totals(tmp_path / "m") == totals(tmp_path / "alone")
-    client.wait_for_workers(2)
-
-
 def test_a_run_moves_between_a_cluster_and_one_machine(tmp_path, client, topical_text):
     path, options = tmp_path / "m", OPTIONS | {"epochs": 30}
     with stopping_after(25):
@@ -214,3 +196,21 @@ def test_documents_are_trained_and_added(client, tmp_path):
     assert len(documents) == len(topics)
     for row in range(0, len(topics), 100):
         assert {topics[int(key)] for key, _ in documents.most_similar(str(row))} == {topics[row]}
+
+
+def test_killed_workers_lose_nothing_and_count_nothing_twice(tmp_path, client, topical_text):
+    """The second goes before the first is replaced. This comes last, as new workers start cold."""
+    options, record, killers = OPTIONS | {"epochs": 4}, loop.add_step, []
+    victims = dict(zip((3, 5), client.run(os.getpid).values(), strict=True))  # by page
+
+    def record_then_kill(done, step, schedule):
+        loss = record(done, step, schedule)
+        if victim := victims.get(done.pages):  # a moment later, when it has its next task
+            killers.append(subprocess.Popen(["sh", "-c", f"sleep 0.02; kill -9 {victim}"]))
+        return loss
+
+    with mock.patch.object(loop, "add_step", record_then_kill):
+        model = oocw2v.train(tmp_path / "m", topical_text, **options, cluster=client)
+    oocw2v.train(tmp_path / "alone", topical_text, **options)
+    assert [killer.wait() for killer in killers] == [0, 0] and knows_topics(model)
+    assert totals(tmp_path / "m") == totals(tmp_path / "alone")

@@ -27,6 +27,7 @@ from oocw2v.paging.schedule import Schedule, epoch_end
 from oocw2v.paging.shards import Shards
 from oocw2v.runs import loop, machine
 from oocw2v.runs.cluster import worker
+from oocw2v.runs.cluster.task import Task
 from oocw2v.store.journal import Journal
 
 MERGES = 15  # in a run, for each worker: the more there are, the sooner they drift apart
@@ -128,25 +129,17 @@ class Cluster:
         self, task: Callable[..., Any], jobs: list[tuple[Any, ...]], meanwhile: Callable[[], None]
     ) -> list[Any]:
         """Each job is the worker that is preferred for it, then the task's arguments."""
-        futures = [
-            self._client.submit(
-                functools.partial(task, *arguments),
-                workers=[address],
-                allow_other_workers=True,
-                pure=False,
-            )
+        tasks = [
+            Task(self._client, functools.partial(task, *arguments), address)
             for address, *arguments in jobs
         ]
         try:
-            for future in futures:
-                while not future.done():
-                    with contextlib.suppress(TimeoutError):
-                        future.exception(timeout=0.2)
-                    meanwhile()
-            return list(self._client.gather(futures))
+            for each in tasks:
+                each.wait(meanwhile)
+            return [each.result(meanwhile) for each in tasks]
         finally:
-            for future in futures:
-                future.release()
+            for each in tasks:
+                each.release()
 
     @contextlib.contextmanager
     def counters(self, journal: Journal) -> Iterator[tuple[Executor, int]]:
