@@ -17,6 +17,7 @@ from oocw2v.paging.planner import NEVER, Plan
 from oocw2v.paging.position import Done, RoundState
 from oocw2v.paging.schedule import Schedule
 from oocw2v.paging.shards import Shards
+from oocw2v.paging.sizing import SHARDS_AT_ONCE
 from oocw2v.store.journal import Journal
 
 
@@ -84,6 +85,14 @@ class Round:
         for result in [self._threads.submit(work, name) for name in self._tables]:
             result.result()
 
+    def _each_shard(self, work: Callable[[str], None]) -> None:
+        """Tables beyond the budget's shards share this thread, as each keeps what it has freed."""
+        if len(self._tables) <= SHARDS_AT_ONCE:
+            self.each_table(work)
+        else:
+            for name in self._tables:
+                work(name)
+
     def begin(self, schedule: Schedule, end: int) -> None:
         if not self.state.planned:
             for _ in self.plan.cut(self._journal, schedule, self.state, end):
@@ -94,7 +103,7 @@ class Round:
         stored = max(len(shards.stored.record["shards"]) for shards in self._tables.values())
         for number in range(self.state.dealt, stored):
             self._journal.progress.update("dealing rows", number / stored)
-            self.each_table(partial(self._deal, number))
+            self._each_shard(partial(self._deal, number))
             self.state.dealt = number + 1
             self._tick()
 
@@ -122,7 +131,7 @@ class Round:
         first = state.next
         for station in range(first, last):
             self._journal.progress.update("saving", (station - first) / (last - first))
-            self.each_table(partial(self._recall if station < pages else self._gather, station))
+            self._each_shard(partial(self._recall if station < pages else self._gather, station))
             state.next = station + 1
             if may_stop:
                 self._tick()

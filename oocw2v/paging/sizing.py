@@ -11,7 +11,8 @@ from oocw2v.paging.arena import BYTES_PER_SLOT
 from oocw2v.paging.schedule import Layout, Schedule
 from oocw2v.store import tables
 
-TRANSFERS = 2 * tables.SHARD_BYTES + 20 * MIB  # a shard and some batches of rows for each table
+SHARDS_AT_ONCE = 2  # each with some batches of rows
+TRANSFERS = SHARDS_AT_ONCE * (tables.SHARD_BYTES + 10 * MIB)
 PAGE_COPIES = 6  # two pages in flight, each as read, renumbered and sorted
 TOKENS_PER_THREAD = 1 << 16  # at least, so that threads seldom wait for the end of a page
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oocw2v.base import system
 from oocw2v.base.arrays import Array, Floats, spans
 from oocw2v.base.disk import free_bytes
 from oocw2v.base.progress import Progress
@@ -43,6 +44,7 @@ def write_table(
     """
     if isinstance(like, int):
         like = Table(journal.store, empty_table(like))
+    system.release_freed_memory()  # what the step before freed is no room for a mapped shard
     key = f"{step}-{name}"
     written = journal.cursor(key, _Written).shards
     for start, end in journal.spans(key, rows, like.shard_rows, step):

@@ -169,7 +169,9 @@ def _gather_from(shard: files.StoredArray, rows: Array, out: Array, places: Arra
             raise StoreError(f"{shard.path} is damaged: it ends early")
         out[places] = np.frombuffer(mapped, shard.dtype, high, shard.offset)[rows]
     elif apart <= files.BLOCK:
-        out[places] = shard.read(low, high)[rows - low]
+        for _, start, end in equal_runs((rows - low) * size // BUFFER):
+            first, last = int(rows[start]), int(rows[end - 1])
+            out[places[start:end]] = shard.read(first, last + 1)[rows[start:end] - first]
     elif len(rows) > FEW_ROWS and not is_known:
         out[places] = shard.scattered(rows)
     else:

@@ -145,7 +145,7 @@ class SubwordMethod(WindowMethod):
 
         def values(start: int, end: int) -> Floats:
             vectors = table.read(start, end)
-            most_bytes = bytes_at_once(self._settings)
+            most_bytes = bytes_at_once(self._settings) // 4  # two shards are in RAM too
             for low, high in self._keys.spans(max(start, first_row), end, most_bytes):
                 own = bags(self._keys.between(low, high))
                 sums = sums_of(own, ngrams.gather, table.width)
