@@ -27,9 +27,9 @@ settings.load_profile("seeded")
 # Each file stays on one worker, and the slow ones go first, so that the workers end together.
 # test_backends compiles most of the kernels, while the other worker has files that need few.
 SLOW_FILES = [
-    *("backends", "damage", "stopping", "cuda", "memory", "cluster", "updating", "installing"),
-    *("training", "docs", "torch", "subwords", "documents", "phrases", "search", "layers"),
-    *("ledger", "life", "power", "tuning", "feeds"),
+    *("backends", "damage", "stopping", "cuda", "memory", "cluster", "subwords", "training"),
+    *("updating", "docs", "installing", "large_answers", "compile_cache", "search", "torch"),
+    *("feeds", "reading_limits", "ledger", "power", "life", "corpora", "counting", "vector_files"),
 ]
 
 

@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import itertools
 import shutil
 import sys
 from unittest import mock
@@ -117,9 +118,12 @@ def test_paging_through_the_adapter_and_moving_between_back_ends(tmp_path, kerne
             with small(slots):
                 train(name)
         assert bits(tmp_path / "paged") == bits(tmp_path / "whole")
-        for backend in ["cupy", "numba"] * 40:
-            with small(3), stopping_after(5):
-                moved = train("moved", backend=backend)
+        for stops in itertools.count():
+            with small(3), stopping_after(5 if method == kernel else 25):
+                moved = train("moved", backend=("cupy", "numba")[stops % 2])
+                break
+            assert stops < 999
+        assert stops > 5
         with small():
             start, expected = (
                 train("start", backend="numba", lr=1e-9),
