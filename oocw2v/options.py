@@ -85,7 +85,9 @@ class Files(TypedDict, total=False):
     ]
     date_order: Annotated[
         str | None,
-        Option("How to read 01/02/2024.", choice("dmy", "mdy"), otherwise="as other dates show"),
+        Option(
+            "How to read 01/02/24.", choice("dmy", "mdy", "ymd"), otherwise="as other dates show"
+        ),
     ]
     encoding: Annotated[
         str | None,

@@ -193,6 +193,20 @@ def test_day_and_month_are_told_apart_by_any_date_of_the_log(saved):
         read_log([day_first, month_first])
 
 
+def test_a_short_year_that_may_come_first_is_not_taken_for_a_day(tmp_path):
+    """Read with the day first, these are dates of 2031, 2001 and 2002."""
+    rows = [("u", "a", "24/01/31"), ("u", "b", "24/02/01"), ("u", "c", "24/02/02")]
+    files = [write_log(tmp_path / f"{row[1]}.csv", [row]) for row in rows]
+    with pytest.raises(InputError, match=r"'24/01/31' .*a\.csv, line 2.* year may come first"):
+        read_log(files)
+    assert sessions_in(files, date_order="ymd") == [["a", "b", "c"]]
+    assert sessions_in(files, date_order="dmy") == [["b", "c", "a"]]
+    new_year = write_log(tmp_path / "d.csv", [("u", "b", "01/01/24"), ("u", "a", "31/12/23")])
+    assert sessions_in(new_year) == [["a", "b"]]
+    yearly = write_log(tmp_path / "e.csv", [("u", "b", "12/25/24"), ("u", "a", "12/25/23")])
+    assert sessions_in(yearly) == [["a", "b"]]
+
+
 @pytest.mark.parametrize("ticks", [1, 1000, 10**9])
 def test_a_longer_pause_than_the_gap_starts_a_session(tmp_path, ticks):
     seconds = [1800 * n + n // 25 for n in range(100)]

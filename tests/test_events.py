@@ -74,6 +74,15 @@ def test_any_order_of_rows_and_files_gives_the_same_model(shop, tmp_path):
     assert bits(tmp_path / "m") == bits(shop)
 
 
+def test_nor_does_the_order_change_an_update(shop, tmp_path):
+    shuffled = random.Random(0).sample(TUESDAY, len(TUESDAY))
+    for name, parts in (("one", [TUESDAY]), ("two", [shuffled[700:], shuffled[:700]])):
+        files = [write_log(tmp_path / f"{name}{n}.csv", rows) for n, rows in enumerate(parts)]
+        with oocw2v.open(shutil.copytree(shop, tmp_path / name)) as model:
+            model.update(files, threads=1)
+    assert bits(tmp_path / "one") == bits(tmp_path / "two") != bits(shop)
+
+
 def test_a_session_may_be_longer_than_every_buffer(tmp_path):
     rows = [("robot", f"i{n * n % 23}", n) for n in range(1000)]
     with small(), short_runs():

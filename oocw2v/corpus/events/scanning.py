@@ -90,6 +90,7 @@ class Scanner:
                 self._read(file, is_recalled=recalled is not None)
         if cursor.file.batches:
             raise OtherDataError("a source that it was reading is missing")
+        cursor.habits.check_years()
         self._flush()
         cursor.habits.report(self._notes)
         return cursor

@@ -1,7 +1,7 @@
 """From written times to seconds and nanoseconds, a column at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,19 @@ class Habits:
     dated: str = ""  # the first time that is a true date
     undated: str = ""  # the first number that is none in any unit
     earlier_order: str = ""  # that of the model's last log, since one day's may not show it
+    # Of dates such as 24/01/31, whose year may be at either end: the numbers seen at each.
+    firsts: list[int] = field(default_factory=list)
+    lasts: list[int] = field(default_factory=list)
+    two_ended: str = ""  # the first such date
+    year_is_last: bool = False  # as some date has shown
+
+    def check_years(self) -> None:
+        """Once the whole log is read. Of the two ends, the year is the one that varies less."""
+        if len(self.lasts) > len(self.firsts) and not self.year_is_last:
+            raise InputError(
+                f"{self.two_ended} is ambiguous, since the year may come first or last; "
+                "pass --date-order ymd, --date-order dmy or --date-order mdy"
+            )
 
     def report(self, notes: Notes) -> None:
         """Say which order was found. It goes into the history, where `order_in` finds it again."""
@@ -115,6 +128,9 @@ def _date(spelling: Date, text: Array, order: str) -> Times:
     if spelling.year:
         year, day = _digits(text, spelling.year), _digits(text, spelling.day)
         month = _digits(text, spelling.month) + spelling.named_month
+        if spelling.is_ambiguous and order == "ymd":
+            year, day = day, year
+            is_valid &= len(spelling.day) == len(spelling.year) == 2
         if len(spelling.year) == 2:
             year += np.where(year < 69, 2000, 1900)
         if spelling.is_ambiguous and order == "mdy":
@@ -201,7 +217,7 @@ class Clock:
         if not habits.order:
             raise InputError(
                 f"{unsure} is ambiguous, and no other date shows whether the day or the month "
-                "comes first; pass --date-order dmy or --date-order mdy"
+                "comes first; pass --date-order dmy or --date-order mdy, or ymd if the year does"
             )
 
     def learn_order(self, column: Column, where: Where) -> None:
@@ -218,6 +234,10 @@ class Clock:
             if is_given or isinstance(spelling, Number) or not spelling.is_ambiguous:
                 continue
             dmy, mdy = (_date(spelling, text, order) for order in _ORDERS)
+            is_date = dmy.is_valid | mdy.is_valid
+            if is_date.any() and not habits.year_is_last:
+                habits.two_ended = habits.two_ended or _first(rows[is_date], column, where)
+                self._learn_ends(spelling, text[is_date])
             both = rows[dmy.is_valid & mdy.is_valid & (dmy.seconds != mdy.seconds)]
             unsure = unsure or _first(both, column, where)
             only = {"dmy": dmy.is_valid & ~mdy.is_valid, "mdy": mdy.is_valid & ~dmy.is_valid}
@@ -232,6 +252,12 @@ class Clock:
                         "others with --date-order dmy or --date-order mdy"
                     )
         return unsure
+
+    def _learn_ends(self, spelling: Date, dates: Array) -> None:
+        habits = self.habits
+        habits.year_is_last = not _date(spelling, dates, "ymd").is_valid.all()
+        habits.firsts = _with_numbers(habits.firsts, dates, spelling.day)
+        habits.lasts = _with_numbers(habits.lasts, dates, spelling.year)
 
     def _in_unit(self, numbers: Times) -> Times:
         unit = self.habits.unit = self.habits.unit or _unit_of(numbers)
@@ -253,6 +279,10 @@ class Clock:
                 f"{habits.undated} is a number in no known unit, and cannot be ordered against "
                 f"{habits.dated}; write the times of each file in one unit, or all as dates"
             )
+
+
+def _with_numbers(seen: list[int], text: Array, places: Places) -> list[int]:
+    return sorted({*seen, *np.flatnonzero(np.bincount(_digits(text, places))).tolist()})
 
 
 def _put(times: Times, rows: Array, found: Times) -> None:
