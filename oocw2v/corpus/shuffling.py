@@ -88,7 +88,8 @@ class Cycle:
 
         def read(start: int, end: int) -> Array:
             stretches = [np.arange(*span) for span in self._stretches(start, end)]
-            return offset + np.concatenate([np.zeros(0, np.int64), *stretches])
+            places: Array = offset + np.concatenate([np.zeros(0, np.int64), *stretches])
+            return places
 
         return Computed(np.dtype(np.int64), sys.maxsize, read)
 

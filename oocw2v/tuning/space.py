@@ -90,7 +90,7 @@ class Space:
         """An untried choice, with fewer epochs if it must have them. None if none is found."""
         tried, best = [trial.options for trial in trials], best_of(trials).options
         changes = self._first[len(trials) - 1 :]
-        candidates = [{name: each.get(name, best[name]) for name in best} for each in changes]
+        candidates = [{name: (best | each)[name] for name in best} for each in changes]
         for attempt in range(len(candidates) + 20):
             choice = candidates.pop(0) if candidates else self._suggested(trials, attempt)
             share = most_work / self.work(choice)
