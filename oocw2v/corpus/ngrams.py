@@ -39,7 +39,7 @@ def _is_line_end(keys: Array, start: int, end: int) -> bool:
 
 @helper
 def _mixed(hashed: int, byte: int) -> int:
-    return (hashed ^ np.int64(np.int8(byte))) * FNV_PRIME & 0xFFFFFFFF
+    return int((hashed ^ np.int64(np.int8(byte))) * FNV_PRIME & 0xFFFFFFFF)
 
 
 @helper
