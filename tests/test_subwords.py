@@ -173,6 +173,15 @@ def test_keys_that_share_nearly_every_ngram_stay_sane(tmp_path, method, keys):
     assert last_run(tmp_path / "m")["losses"][-1] < 6 * np.log(2)
 
 
+def test_numbered_items_stay_sane_at_the_settings_of_a_log(tmp_path):
+    random = np.random.default_rng(0)
+    chances = 1 / np.arange(20, 3020)
+    items = 21000 + random.choice(3000, (4000, 50), p=chances / chances.sum())
+    options = OPTIONS | {"subwords": (3, 5), "sample": 0, "lr": 0.08, "window": 15, "epochs": 1}
+    model = oocw2v.train(tmp_path / "m", items.astype(str).tolist(), **options)
+    assert np.linalg.norm(vectors_of(model), axis=1).max() < 10
+
+
 def test_a_words_gain_follows_its_count_wherever_its_row_is():
     counts = np.array([10**6, 512, 5, 128, 0, 3200, 56])
     stored = Computed(counts.dtype, len(counts), lambda start, end: counts[start:end])

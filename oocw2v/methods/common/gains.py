@@ -12,8 +12,9 @@ from oocw2v.methods.common.spellings import Distinct
 
 # The words of a stripe are trained apart, so their changes to the n-grams that they share add up.
 # A word's *pull* is about how much of the way to its goal a stripe takes it. The pulls on a word's
-# n-grams may average this much; more would overshoot.
-MOST_PULL = 2.0
+# n-grams may average this much; more would overshoot. Pulls are only estimates, and a crowd of IDs
+# moves as one, so the larger a crowd, the further under the limit it is kept.
+MOST_PULL = 1.5
 _COUNTERS = 1 << 15  # a stripe's n-grams are told apart by their low bits, which seldom clash
 
 # A word's gain falls with the root of its count, as AdaGrad's steps do. It is 1 at this count, or
@@ -68,7 +69,8 @@ def _cut_shares(
             if average > most:
                 for i in range(start, end):
                     pull = min(average, sums[ngrams[i] & _COUNTERS - 1])
-                    shares[i] = most / max(most, pull)
+                    even = most / max(most, pull)
+                    shares[i] = even * np.sqrt(even)
 
 
 def shares_of(text: Windows, window: int, found: Distinct, bags: Bags, gains: Floats) -> Floats:
