@@ -96,11 +96,13 @@ def test_update(updated):
     assert keys_in(updated) == KEYS + 100
 
 
-def test_train_with_subwords_and_phrases(tmp_path):
+def test_train_and_update_with_subwords_and_phrases(tmp_path):
     """Its tables are larger than what the compiler leaves of the budget."""
     text, path = write_keys(tmp_path / "text", 60_000), tmp_path / "m"
     within(TO_TRAIN, "train", path, text, *OPTIONS, "--subwords=3-6", "--phrases=1")
     assert sum(file.stat().st_size for file in path.glob("data/*.npy")) > 100 << 20
+    within(TO_TRAIN, "update", path, write_keys(tmp_path / "more", 70_000), "--threads=2")
+    assert keys_in(path) == 70_000
 
 
 def test_train_documents(tmp_path):

@@ -55,6 +55,13 @@ def release_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def share_one_heap() -> None:
+    """glibc gives threads heaps of their own, whose freed ends it keeps even when asked."""
+    m_arena_max = -8
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL(None).mallopt(m_arena_max, 1)
+
+
 def _control_groups(controller: str) -> Iterator[Path]:
     """The folders of this process's control group and of each group above it, v1 or v2."""
     for membership in _read(MEMBERSHIPS).splitlines():

@@ -11,7 +11,7 @@ from typing import Annotated, TextIO
 import typer
 
 from oocw2v import __version__, errors
-from oocw2v.base import terminal
+from oocw2v.base import system, terminal
 from oocw2v.cli import documents, querying, recommending, running, searching, upkeep
 from oocw2v.errors import Error, OptionError
 
@@ -69,6 +69,7 @@ def main() -> None:
     # numba imports all of scipy.linalg if it is installed: 25 MB and 0.2 s that nothing here uses.
     sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what is freed
+    system.share_one_heap()
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     try:
         try:
