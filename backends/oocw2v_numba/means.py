@@ -71,7 +71,8 @@ def score_means(
         xs, ys = [v.load(row, part) for row in sources], [v.load(row, part) for row in targets]
         return [v.fma(xs[w], ys[k], total) for (w, k), total in zip(some, totals, strict=True)]
 
-    products, zero = {}, v.constant(0)
+    products: dict[tuple[int, int], Value] = {}
+    zero = v.constant(0)
     at_once = len(pairs) if v.lanes == 16 else len(pairs) // GROUP  # for 32 registers, or 16
     for first in range(0, len(pairs), at_once):
         some = pairs[first : first + at_once]

@@ -160,9 +160,9 @@ def kernel(
                         at = group * per_group + part * tile
                         rows = address(targets, OUTPUT, at)
                         score_means(lanes, width, negative, (means, rows, scores))
-                        step = scores, rates[block], floats[0, LOSSES], part
+                        of_means = scores, rates[block], floats[0, LOSSES], part
                         slots = address(targets, SLOT, at), address(kept, CENTRE, centre)
-                        differentiate_means(lanes, width, negative, (*step, *slots, bags))
+                        differentiate_means(lanes, width, negative, (*of_means, *slots, bags))
                         ends = rows, address(targets, OUTPUT_SINK, at), scores, rows + 8 * tile
                         update_means(lanes, width, negative, (means, changes, part, *ends, ahead))
                     tokens = address(kept, INPUT_SINK, 0), low, high, centre

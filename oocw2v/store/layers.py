@@ -38,7 +38,7 @@ def can_be_merged(generation: Generation) -> bool:
     """Whether it has any layers, other than the one patch that a sparse table always is."""
     tables = generation["tables"].values()
     lists = [generation["vocabulary"], *generation["arrays"].values()]
-    lists += [table["keys"] for table in tables if table.get("keys")]
+    lists += [keys for table in tables if (keys := table.get("keys"))]
     patched = (table for table in tables if "patches" in table)
     return any(isinstance(entry, list) for entry in lists) or any(
         not is_sparse(table) or len(table["patches"]) > 1 for table in patched
