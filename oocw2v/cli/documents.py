@@ -11,7 +11,7 @@ import typer
 from oocw2v.base import progress, system
 from oocw2v.cli import running, wording
 from oocw2v.cli.options import CorpusPaths, Json, Memory, ModelPath, taking
-from oocw2v.embedding.texts import two_formats
+from oocw2v.embedding.texts import budget_for, two_formats
 from oocw2v.errors import Stopped
 from oocw2v.formats.exporting import WRITERS
 from oocw2v.model import Model
@@ -74,6 +74,7 @@ def embed(
     running._stop_on_signals(control)
     options["format"], written = two_formats(format)
     how = {"format": written, "dtype": dtype, "escape": escape, "overwrite": overwrite}
+    budget_for(memory)  # before opening the model names a lower limit
     try:
         with Model(model, memory=memory) as opened:
             texts = opened._texts

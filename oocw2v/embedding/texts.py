@@ -40,6 +40,12 @@ def two_formats(given: str | Sequence[str] | None) -> tuple[str | None, str | No
     return next(iter(read), None), next(iter(written), None)
 
 
+def budget_for(memory: str | int | None, *, whole_process: bool = False) -> Budget:
+    budget = Budget(memory, whole_process=whole_process)
+    budget.require(LEAST_TO_TRAIN, "to embed a text")
+    return budget
+
+
 class Texts:
     """Embeds with one generation of a model."""
 
@@ -60,15 +66,10 @@ class Texts:
         if self._shown.embedded and "_model" in vars(self):
             self._model.close()
 
-    def _budget(self, *, whole_process: bool = False) -> Budget:
-        budget = Budget(self._memory, whole_process=whole_process)
-        budget.require(LEAST_TO_TRAIN, "to embed a text")
-        return budget
-
     @functools.cached_property
     def _for_lists(self) -> Budget:
         """Asking the system takes longer than embedding a text."""
-        return self._budget()
+        return budget_for(self._memory)
 
     def _corpus(self, given: Any, options: Mapping[str, Any], budget: Budget) -> Corpus:
         settings = self._model.settings.for_new_data().changed(options)
@@ -108,7 +109,8 @@ class Texts:
         **how: Any,
     ) -> dict[str, Any]:
         """`how` is the rest of an `Output`. A `command` has its whole process bounded."""
-        resources, budget = Resources.chosen(options), self._budget(whole_process=bool(command))
+        resources = Resources.chosen(options)
+        budget = budget_for(self._memory, whole_process=bool(command))
         given = self._corpus(corpus, options, budget)
         from oocw2v.embedding import output, run  # these bring in the compiler
         from oocw2v.formats import guarding
