@@ -8,6 +8,7 @@ Example: python tools/event_quality.py purchases.csv --tune 3m --seeds 1 2 3
 import argparse
 import json
 import statistics
+import subprocess
 import sys
 import tempfile
 from collections import Counter, defaultdict
@@ -18,7 +19,7 @@ import pandas as pd
 from gensim.models import Word2Vec
 
 import oocw2v
-from measure import OOCW2V, measure
+from measure import OOCW2V, Measured
 from oocw2v.methods import FOR_EVENTS
 from oocw2v.options import Settings
 
@@ -64,6 +65,12 @@ def baselines(log: pd.DataFrame) -> dict[str, Ranking]:
     }
 
 
+def measured(command: list[str]) -> Measured:
+    """Through a small process, since a child of this one would inherit its peak."""
+    script = Path(__file__).with_name("measure.py")
+    return Measured(**json.loads(subprocess.check_output([sys.executable, script, *command])))
+
+
 def show(name: str, rates: list[float], note: object = "") -> None:
     each = ", ".join(f"{rate:.4f}" for rate in rates)
     print(f"| {name} | {statistics.fmean(rates):.4f} | {each} | {note} |", flush=True)
@@ -105,7 +112,7 @@ def main() -> None:
             given = COLUMNS | {"max_time": args.tune, "seed": seed}
             given |= {"threads": args.threads, "memory": args.memory}
             flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
-            run = measure([*OOCW2V, "tune", path, *flags, f"--scratch={folder}", "--json"])
+            run = measured([*OOCW2V, "tune", str(path), *flags, f"--scratch={folder}", "--json"])
             found = json.loads(run.output)
             print(*found["trials"], sep="\n", file=sys.stderr)
             rates.append(hit_rate(questions, trained(seed, found["options"]).predict))
