@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -127,9 +127,11 @@ class TextVectorizer(_base.TransformerMixin, _base.BaseEstimator):  # type: igno
 
 
 def _texts(given: Any) -> Iterable[Any]:
-    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"TextVectorizer takes a list of texts, not one {type(given).__name__}")
-    if hasattr(given, "columns") or getattr(given, "shape", ())[1:] == (1,):
+    # Several columns may be tokens, but not if they are objects, as those of a data frame are.
+    is_table = isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype == object
+    if is_table or hasattr(given, "columns") or getattr(given, "shape", ())[1:] == (1,):
         raise InputTypeError(
             "TextVectorizer takes one column of texts, not a table. In a ColumnTransformer, name "
             'it as "text" rather than ["text"]'

@@ -240,6 +240,7 @@ def test_the_vectorizer_takes_any_column_of_texts_and_no_table():
     wanted = vectorizer.fit_transform(TEXTS)
     for given in (iter(TEXTS), np.array(TEXTS), [text.split() for text in TEXTS]):
         assert np.array_equal(vectorizer.fit_transform(given), wanted)
-    for given in (TEXTS[0], np.array(TEXTS)[:, None]):
+    tables = np.array(TEXTS)[:, None], np.array(TEXTS, object).reshape(-1, 2)
+    for given in (TEXTS[0], dict(enumerate(TEXTS)), *tables):
         with pytest.raises(Error, match="TextVectorizer takes"):
             vectorizer.transform(given)
