@@ -310,7 +310,8 @@ def paths_of(corpus: Any, *, texts: bool = False) -> list[str] | None:
     if hasattr(corpus, "columns"):
         raise InputTypeError(
             f"a {type(corpus).__name__} is a whole table; pass one column, as in "
-            'train(path, table["text"], tokenizer="words")'
+            'train(path, table["text"], tokenizer="words"). If it is a log of events, save it '
+            "as Parquet or CSV and pass that file"
         )
     if not isinstance(corpus, Iterable):
         raise InputTypeError(

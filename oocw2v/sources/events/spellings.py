@@ -25,7 +25,7 @@ _NUMBER = re.compile(
 )
 _CLOCK = re.compile(
     r"((?<![0.])(?P<hour>00?):(?P<minute>00)(:(?P<second>00)([.,](?P<fraction>0+))?)?"
-    r"|(?<=0t)(?P<packed>0{4}(00)?)(\.(?P<packed_fraction>0+))?"
+    r"|((?<=0t)|(?<=0{8} ))(?P<packed>0{4}(00)?)(\.(?P<packed_fraction>0+))?"
     r"|(?<= )(?P<bare_hour>00?)(?= *[ap]\.?m\b))(?!0)"
     r"( *(?P<half>[ap])\.? ?m\b\.?)?"
     rf"( *(?P<zone>{'|'.join(_ZONES)})\b)?"
