@@ -8,7 +8,6 @@ Example: python tools/subwords.py corpus.txt --threads 2 --scores checks/
 
 import argparse
 import json
-import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -49,15 +48,9 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def report(args: argparse.Namespace, name: str, command: list[object], model: Path) -> None:
-    before = children_seconds()
     run = measure(command)
-    costs = f"{run.seconds:.1f} | {children_seconds() - before:.1f} | {run.peak_mib:.0f}"
+    costs = f"{run.seconds:.1f} | {run.cpu_seconds:.1f} | {run.peak_mib:.0f}"
     quality = "|"
     if args.scores:
         quality = measure([sys.executable, "-c", SCORE, model, args.scores]).output.strip()
