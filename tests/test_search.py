@@ -461,6 +461,7 @@ def test_neighbours_refuse_before_they_work(topical_path, topical_text, tmp_path
         ([tmp_path], "a folder"),
         ([tmp_path / "no/out"], "no folder"),
         ([tmp_path / "out.gz"], "compressed"),
+        ([tmp_path / "out.CSV"], "tabs"),
         ([listed, "--among", listed], "list of keys"),
         ([tmp_path / "out", "--min-count", 10**9], "none of the keys"),
         ([tmp_path / "out", "--format", "csv"], "tsv"),

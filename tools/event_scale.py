@@ -5,7 +5,6 @@ Example: python tools/event_scale.py scratch/ --events 10000000 --events 1000000
 
 import argparse
 import json
-import resource
 import shutil
 import sys
 from pathlib import Path
@@ -41,11 +40,6 @@ def write(path: str, size: str) -> None:
             file.write(text)
 
 
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -62,12 +56,11 @@ def main() -> None:
             measure([sys.executable, __file__, "--write", log, events])
         shutil.rmtree(model, ignore_errors=True)
         options = [f"--memory={args.memory}", f"--dim={args.dim}", f"--epochs={args.epochs}"]
-        before = cpu_seconds()
         run = measure([*OOCW2V, "train", model, log, *COLUMNS, *options, "--min-count=1", "--json"])
         facts = json.loads(run.output)
         is_whole = facts["tokens"] == events and facts["words"] == events // 10
         print(
-            f"| {events:,} | {facts['words']:,} | {run.seconds:.0f} | {cpu_seconds() - before:.0f} "
+            f"| {events:,} | {facts['words']:,} | {run.seconds:.0f} | {run.cpu_seconds:.0f} "
             f"| {run.peak_mib:.0f} | {'yes' if is_whole else 'NO'} |",
             flush=True,
         )

@@ -40,6 +40,11 @@ def checked_format(model: Snapshot, path: Path, format: str | None, budget: Budg
         raise SettingsError(
             f"neighbours are not compressed; instead of {path}, write them to - and pipe that"
         )
+    if path.suffix.lower() == ".csv" and not format:
+        raise SettingsError(
+            f"neighbours are separated by tabs, not commas; instead of {path}, name a .tsv or "
+            "a .parquet file"
+        )
     implied = "parquet" if path.suffix.lower() in (".parquet", ".pq") else "tsv"
     name: str = choice("tsv", "parquet").parse(format or implied, "--format")
     if name == "parquet":
