@@ -14,7 +14,7 @@ from oocw2v.methods.common.spellings import Distinct
 # A word's *pull* is about how much of the way to its goal a stripe takes it. The pulls on a word's
 # n-grams may average this much; more would overshoot. Pulls are only estimates, and a crowd of IDs
 # moves as one, so the larger a crowd, the further under the limit it is kept.
-MOST_PULL = 1.5
+MOST_PULL = 2.0
 _COUNTERS = 1 << 15  # a stripe's n-grams are told apart by their low bits, which seldom clash
 
 # A word's gain falls with the root of its count, as AdaGrad's steps do. It is 1 at this count, or
