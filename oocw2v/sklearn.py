@@ -1,17 +1,13 @@
 """`TextVectorizer`: a scikit-learn transformer that trains a model and embeds with it."""
 
-import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from oocw2v.base.arrays import Array, Floats
 from oocw2v.base.extras import require
+from oocw2v.base.temporary import ModelFolder
 from oocw2v.errors import InputError, InputTypeError
 from oocw2v.model import Model, train
 
@@ -21,12 +17,8 @@ _base = require("sklearn.base", "sklearn", "oocw2v.sklearn")
 _validation = require("sklearn.utils.validation", "sklearn", "oocw2v.sklearn")
 
 
-class _Folder:
-    """A temporary model directory that lasts as long as this object. Its files go into a pickle."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="oocw2v-"))
-        weakref.finalize(self, _remove, self.path, os.getpid())
+class _Folder(ModelFolder):
+    """Its files go into a pickle."""
 
     def __getstate__(self) -> dict[str, Array]:
         """As mapped arrays, which joblib writes a piece at a time."""
@@ -42,11 +34,6 @@ class _Folder:
         for name, content in files.items():
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             content.tofile(self.path / name)
-
-
-def _remove(path: Path, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child only borrows it
-        shutil.rmtree(path, ignore_errors=True)
 
 
 class TextVectorizer(_base.TransformerMixin, _base.BaseEstimator):  # type: ignore[name-defined,misc]

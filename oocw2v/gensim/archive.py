@@ -11,7 +11,6 @@ import os
 import shutil
 import tarfile
 import tempfile
-import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -21,6 +20,7 @@ import numpy as np
 from oocw2v.base import system
 from oocw2v.base.arrays import Array
 from oocw2v.base.disk import writing
+from oocw2v.base.temporary import ModelFolder
 from oocw2v.errors import InputError, NotFoundError
 from oocw2v.formats import guarding
 from oocw2v.formats.output import created
@@ -36,24 +36,10 @@ COPY_BYTES = 1 << 20
 _BUFFERS: dict[str, Any] = {"bufsize": 1 << 17, "copybufsize": 1 << 17}
 
 
-class Folder:
-    """A place for one model, which goes with this object, or at the latest with the process."""
-
-    def __init__(self) -> None:
-        root = tempfile.mkdtemp(prefix="oocw2v-")
-        self.path, self.maker = Path(root, "model"), os.getpid()
-        weakref.finalize(self, _remove, root, self.maker)
-
-
-def _remove(root: str, maker: int) -> None:
-    if os.getpid() == maker:  # a forked child must leave its parent's model alone
-        shutil.rmtree(root, ignore_errors=True)
-
-
 class Saved(NamedTuple):
     facts: dict[str, Any]  # none for a directory that the library made
     path: Path | None  # of the model, if one was saved
-    folder: Folder | None  # to keep for as long as that is read; None for the user's directory
+    folder: ModelFolder | None  # to keep for as long as that is read; None for the user's directory
     arrays: Mapping[str, Array] = {}
 
 
@@ -152,7 +138,7 @@ def _unpacked(file: IO[bytes], name: str) -> Saved:
         arrays = {each: _next_array(members, name) for each in content["arrays"]}
         if not content["generation"]:
             return Saved(content["facts"], None, None, arrays)
-        folder = Folder()
+        folder = ModelFolder()
         store = Store(folder.path)
         with store.writer(create=True):
             for member, data in members:

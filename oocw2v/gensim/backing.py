@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oocw2v.base.arrays import Ids
+from oocw2v.base.temporary import ModelFolder
 from oocw2v.gensim import archive
 from oocw2v.model import Model
 from oocw2v.options import Resources
@@ -41,7 +42,7 @@ class _Facing(Vectors):
 class Backing:
     """A model in a temporary folder; or in the user's directory, until it is first changed."""
 
-    def __init__(self, path: Path, folder: archive.Folder | None, memory: str | int | None) -> None:
+    def __init__(self, path: Path, folder: ModelFolder | None, memory: str | int | None) -> None:
         self.folder, self.model = folder, Model(path, memory=memory)
 
     @classmethod
@@ -49,7 +50,7 @@ class Backing:
         cls, corpus: Any, options: Mapping[str, Any], only: str, admits: Admits | None
     ) -> "Backing":
         """By a first run, or by `only` one half of it."""
-        folder = archive.Folder()
+        folder = ModelFolder()
         with starting.job(Store(folder.path), options) as job:
             job.only, job.control.admits = only, admits
             job.train(corpus, options, overwrite=False)
@@ -71,7 +72,7 @@ class Backing:
     def _own_store(self) -> Store:
         """What the user has saved stays as it was saved, and so does a parent process's model."""
         if self.folder is None or self.folder.maker != os.getpid():
-            folder = archive.Folder()
+            folder = ModelFolder()
             archive.copy(self.snapshot, folder.path)
             self.folder, self.model = folder, Model(folder.path, memory=self.model._memory)
         return self.snapshot.store

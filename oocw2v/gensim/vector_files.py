@@ -16,13 +16,14 @@ from numpy.typing import DTypeLike
 from oocw2v.base.arrays import Array, spans
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.base.progress import Progress
+from oocw2v.base.temporary import ModelFolder
 from oocw2v.errors import InputError, SettingsError
 from oocw2v.formats import decimals, reading
 from oocw2v.formats.binary import Binary
 from oocw2v.formats.reading import VectorFile
 from oocw2v.formats.rows import Reader, Row
 from oocw2v.gensim import utils
-from oocw2v.gensim.archive import FACTS, Folder
+from oocw2v.gensim.archive import FACTS
 from oocw2v.gensim.keyed import Keyed
 from oocw2v.gensim.rows import FLOATS_AT_ONCE, Rows
 from oocw2v.gensim.shown import most_in_memory
@@ -79,7 +80,7 @@ class VectorFiles(Keyed):
 
         held = (Row("", key.encode(), self[key]) for key in self.index_to_key)
         whole = _Checked(file, itertools.chain(held, [following], rows), dtype)
-        folder = Folder()
+        folder = ModelFolder()
         store, opened = Store(folder.path), contextlib.nullcontext(whole)
         import_opened(store, opened, Control(), tokenizer="whitespace", memory=budget.total)
         self._show(Model(folder.path, memory=budget.total), folder)

@@ -10,6 +10,7 @@ import os
 import re
 import resource
 import shlex
+import shutil
 import signal
 import stat
 import sys
@@ -136,6 +137,11 @@ def delete_unless_locked(path: Path) -> bool:
     """False if it is locked. Who locks it later must check that it is still there."""
     with path.open("r+b") as file:
         return try_lock(file.fileno(), shared=False) and delete(path)
+
+
+def remove_temporary(folder: Path) -> None:
+    """Remove a folder whose name is never used again, though its files may still be open."""
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def sync(path: Path) -> None:

@@ -9,6 +9,7 @@ import sys
 
 assert sys.platform == "win32"  # mypy reads no further on another system
 
+import atexit
 import contextlib
 import ctypes
 import errno
@@ -17,6 +18,7 @@ import gc
 import mmap
 import msvcrt
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -41,6 +43,7 @@ _FSCTL_SET_SPARSE = 0x900C4
 _MOST_AT_ONCE = 1 << 30  # a call's size has 32 bits
 
 command_line = subprocess.list2cmdline
+_unwanted: set[Path] = set()
 
 
 class _ModuleInfo(ctypes.Structure):
@@ -192,6 +195,28 @@ def delete(path: Path) -> bool:
 def delete_unless_locked(path: Path) -> bool:
     """Whoever has it locked has it open."""
     return delete(path)
+
+
+def remove_temporary(folder: Path) -> None:
+    """Its files may close only after their owner has gone, so what is left is tried again."""
+    _unwanted.add(folder)
+    _remove_unwanted()
+
+
+@atexit.register
+def _remove_unwanted() -> None:
+    for folder in _unwanted.copy():
+        shutil.rmtree(folder, ignore_errors=True)
+        if not folder.exists():
+            _unwanted.discard(folder)
+
+
+def _after_a_full_collection(phase: str, facts: dict[str, int]) -> None:
+    if _unwanted and phase == "stop" and facts["generation"] == 2:
+        _remove_unwanted()
+
+
+gc.callbacks.append(_after_a_full_collection)
 
 
 def sync(path: Path) -> None:

@@ -13,10 +13,11 @@ import numpy as np
 from oocw2v.base.arrays import Ids
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.base.progress import Progress
+from oocw2v.base.temporary import ModelFolder
 from oocw2v.errors import ClassifierError, InputError, NotReadyError, UnsupportedError
 from oocw2v.formats import exporting, guarding, reading
 from oocw2v.formats.fasttext.reading import FastTextFile
-from oocw2v.gensim import archive, arguments, notices, utils
+from oocw2v.gensim import arguments, notices, utils
 from oocw2v.gensim.backing import Backing
 from oocw2v.gensim.counting import TrimRule
 from oocw2v.gensim.models.callbacks import CallbackAny2Vec
@@ -173,7 +174,7 @@ def load_facebook_model(
     """A `.bin` of fastText's, which can be trained further. It is read within `memory`."""
     from oocw2v.formats.importing import import_opened  # brings in the compiler
 
-    budget, folder = Budget(memory), archive.Folder()
+    budget, folder = Budget(memory), ModelFolder()
     budget.require(LEAST_TO_TRAIN, "to import")
     opened = _opened(os.path.expanduser(path), encoding, budget.total)  # noqa: PTH111
     try:
@@ -229,7 +230,7 @@ def save_facebook_model(
         return
     if is_path:
         guarding.refuse_precious(snapshot, Path(path).expanduser())
-    folder = archive.Folder()
+    folder = ModelFolder()
     exporting.export(snapshot, folder.path, None, request, budget)
     with folder.path.open("rb") as plain, utils.writing(path) as file:
         shutil.copyfileobj(plain, file)

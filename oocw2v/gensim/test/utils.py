@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from oocw2v.base.temporary import ModelFolder
 from oocw2v.errors import UnsupportedError
-from oocw2v.gensim.archive import Folder
 
 # The index terms of the nine titles with which Deerwester and others introduced LSA.
 common_texts = [
@@ -25,7 +25,7 @@ common_texts = [
         "graph minors survey",
     )
 ]
-_folder = functools.cache(Folder)
+_folder = functools.cache(ModelFolder)
 
 
 def get_tmpfile(suffix: str) -> str:
