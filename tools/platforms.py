@@ -103,6 +103,7 @@ class Windows(Guest):
         shutil.rmtree(self.home / "lib")  # Wine would take it for Lib
         wanted = ["-r", "pyproject.toml", "--extra=dev", "--extra=torch", "pip", "editables"]
         self._wheels("windows", self.home / "Lib/site-packages", *wanted)
+        self._align_libraries()
         # Rust's libraries want a DLL that Wine 8 lacks. Its one function has an older name.
         definition = self.folder / "bcryptprimitives.def"
         definition.write_text("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n")
@@ -111,6 +112,16 @@ class Windows(Guest):
         self.call(self.WINE, "winecfg", "-v", "win10")
         offline = ["--no-index", "--no-deps", "--no-build-isolation"]
         self.call(*self.python, "-m", "pip", "install", *offline, "-e", ".", cwd=self.source)
+
+    def _align_libraries(self) -> None:
+        """Windows loads a library's pages as they are used. So does Wine, if they lie on pages of
+        the file; otherwise it reads all, and LLVM alone would take 120 MB of each budget."""
+        for library in [*self.home.rglob("*.dll"), *self.home.rglob("*.pyd")]:
+            if (
+                library.stat().st_size > 1 << 20 and library.name != "ucrtbase.dll"
+            ):  # it would break
+                self.call("objcopy", "--file-alignment=4096", library, aligned := f"{library}.new")
+                Path(aligned).replace(library)  # it may be a link into a cache
 
     def run_script(self, commands: str, cwd: Path) -> str:
         lines = [f"{line}\nif errorlevel 1 exit 1\n" for line in commands.splitlines()]
@@ -240,7 +251,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("checks", nargs="*", help=f"{', '.join(CHECKS)}, or test_NAME.py[::TEST]")
     parser.add_argument("--workers", type=int, default=0, help="for several test files at once")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     chosen = {"windows": Windows, "arm": Arm}[args.system](args.folder.resolve())
     chosen.env["PYTEST_ADDOPTS"] = f"-n {args.workers}"
     chosen.prepare()
