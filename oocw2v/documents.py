@@ -10,7 +10,8 @@ from oocw2v.base.arrays import Floats, unit
 from oocw2v.base.progress import Progress, for_user
 from oocw2v.embedding.texts import Texts, are_files, two_formats, warn_of_empty
 from oocw2v.errors import InputTypeError, MissingKeyError, SettingsError
-from oocw2v.options import EmbedOptions, listing, refuse_unknown
+from oocw2v.keywords import listing, refuse_unknown
+from oocw2v.options import EmbedOptions
 from oocw2v.query import lookup, similar
 from oocw2v.query.search import Searcher
 from oocw2v.sources.naming import LONGEST_KEY, with_ids

@@ -13,6 +13,7 @@ from oocw2v.base.progress import for_user
 from oocw2v.batches.iterating import Batches
 from oocw2v.documents import Words
 from oocw2v.errors import InputTypeError, NotFoundError, StoreError
+from oocw2v.keywords import listing, refuse_unknown
 from oocw2v.options import (
     Files,
     PlanOptions,
@@ -23,8 +24,6 @@ from oocw2v.options import (
     Settings,
     TuneOptions,
     checked,
-    listing,
-    refuse_unknown,
 )
 from oocw2v.query import drift, evaluation, predicting, tokens
 from oocw2v.query.lookup import Key

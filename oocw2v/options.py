@@ -4,17 +4,14 @@ To add one, give it an entry in a group below. The flag, its help, the check, th
 signatures and the stored settings all follow from that entry. None always means "not given".
 """
 
-import difflib
-import inspect
 import math
 import os
-import textwrap
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict
 
-from oocw2v.base import peers, system
+from oocw2v.base import system
 from oocw2v.base.values import (
     ENCODING,
     FOLDER,
@@ -29,9 +26,7 @@ from oocw2v.base.values import (
     verbatim,
     whole,
 )
-from oocw2v.errors import InputTypeError, SettingsError
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from oocw2v.errors import SettingsError
 
 TOKENIZERS = ("words", "whitespace", "chars")
 CUSTOM = "custom"  # stored for a tokeniser that is a Python function
@@ -359,54 +354,6 @@ def checked(name: str, value: Any) -> Any:
     return _ARGUMENTS[spelt].parse(value, spelt)
 
 
-def refuse_unknown(options: Mapping[str, Any], group: type) -> None:
-    known = options_in(group)
-    unknown = [name for name in options if name not in known]
-    if not unknown:
-        return
-    flags = {flag(name): option.kind is not SWITCH for name, option in known.items()}
-    flags |= {flag(f"no_{name}"): False for name in known if not flags[flag(name)]}
-    hints = []
-    for name in unknown:
-        value = options[name]
-        typed = str(int(value) if isinstance(value, bool) else value) if _is_short(value) else None
-        ours = peers.ours(name, typed, flags)
-        if ours:
-            hints.append(f"for {name}={value!r} use {ours}" if typed else f"for {name} use {ours}")
-        elif not hints:
-            close = difflib.get_close_matches(name, known, 1)
-            hints = [
-                f"did you mean {close[0]}?" if close else f"the options are {', '.join(known)}"
-            ]
-    raise InputTypeError(f"there is no option {unknown[0]!r} here; {'; '.join(hints)}")
-
-
-def _is_short(value: Any) -> bool:
-    return isinstance(value, int | float) or (isinstance(value, str) and len(value) <= 40)
-
-
-def listing(group: type, *, defaults: bool) -> Callable[[Function], Function]:
-    """Spell out a function's `**options` for `help`, and for notebooks that complete names."""
-
-    def decorate(function: Function) -> Function:
-        signature = inspect.signature(function)
-        parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
-        lines = []
-        for name, option in options_in(group).items():
-            hint = typing.get_args(group.__annotations__[name])[0]
-            keyword = inspect.Parameter.KEYWORD_ONLY
-            parameters.append(inspect.Parameter(name, keyword, default=None, annotation=hint))
-            usual = option.otherwise or option.default
-            shown = f" Default: {usual}." if defaults and usual else ""
-            lines.append(f"{name}: {option.help}{shown}")
-        vars(function)["__signature__"] = signature.replace(parameters=parameters)
-        listed = textwrap.indent("\n".join(lines), "    ")
-        function.__doc__ = f"{inspect.getdoc(function)}\n\nOptions:\n{listed}"
-        return function
-
-    return decorate
-
-
 def _defaults(group: type) -> dict[str, Any]:
     return {
         name: None if option.default is None else checked(name, option.default)
@@ -465,6 +412,11 @@ class Settings(_Values):
         custom = stored["tokenizer"] == CUSTOM
         cls()._given({**stored, "tokenizer": None} if custom else stored)
         return cls(**stored)
+
+    @property
+    def has_documents(self) -> bool:
+        """Whether the method gives each document a row."""
+        return bool(self.method.startswith("doc2vec"))
 
     def changed(self, options: Mapping[str, Any]) -> "Settings":
         """These settings, with each one that `options` gives."""

@@ -24,6 +24,7 @@ def write(path: str, size: str) -> None:
 
     events, random = int(size), np.random.default_rng(0)
     items = events // 10
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     with Path(path).open("wb") as file:
         file.write(b"user,item,time\n")
         for start in range(0, events, 1 << 16):

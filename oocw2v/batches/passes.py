@@ -14,7 +14,8 @@ from oocw2v.base.progress import Progress
 from oocw2v.batches import pairs, rows, sequences
 from oocw2v.batches.iterating import Batch
 from oocw2v.corpus import chunks
-from oocw2v.options import Settings, refuse_unknown
+from oocw2v.keywords import refuse_unknown
+from oocw2v.options import Settings
 from oocw2v.sources import documents
 from oocw2v.sources.corpus import Corpus
 from oocw2v.store.snapshot import Snapshot

@@ -17,7 +17,7 @@ from oocw2v.corpus.ledger import Record
 from oocw2v.errors import OtherDataError
 from oocw2v.options import Settings
 from oocw2v.sources import advice, keyed
-from oocw2v.sources.corpus import Corpus, Source, has_documents
+from oocw2v.sources.corpus import Corpus, Source
 from oocw2v.sources.documents import Piece
 from oocw2v.sources.notes import Notes
 from oocw2v.sources.rules import BREAK, LONGEST_TOKEN
@@ -115,7 +115,7 @@ class Reader:
     ) -> None:
         """Documents keep their `keys` if that is asked for, or if the method gives them rows."""
         self._journal, self._known, self._run, self._earlier = journal, known, run, earlier
-        self._keys = keys or has_documents(Settings(**journal.state.settings))
+        self._keys = keys or Settings(**journal.state.settings).has_documents
         self._cursor = journal.cursor("reading", Cursor)
         self._notes, self._advised = Notes(self._cursor.notes), False
         self._again = journal.state.again

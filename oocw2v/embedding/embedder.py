@@ -10,7 +10,7 @@ from oocw2v.batches.rows import rows_of
 from oocw2v.corpus import chunks
 from oocw2v.corpus.chunks import Counted
 from oocw2v.embedding.parts import Parts, add_later, are_first
-from oocw2v.sources.corpus import Corpus, has_documents
+from oocw2v.sources.corpus import Corpus
 from oocw2v.sources.documents import Piece
 from oocw2v.store.keys import END
 from oocw2v.store.snapshot import Snapshot
@@ -38,7 +38,7 @@ class _Inferring:
 
 def _way_of(model: Snapshot) -> _Way:
     """Each compiles only its own loop."""
-    if has_documents(model.settings):
+    if model.settings.has_documents:
         return _Inferring(model)
     from oocw2v.embedding.pooling import Pooler
 

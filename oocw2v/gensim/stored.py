@@ -211,7 +211,7 @@ def _kind_of(backing: Backing) -> str:
     settings: Settings = backing.snapshot.settings
     if settings.phrases or settings.method == "glove" or not backing.snapshot.generation["tokens"]:
         return ""
-    if settings.method.startswith("doc2vec"):
+    if settings.has_documents:
         return "Doc2Vec"
     return "FastText" if settings.subwords else "Word2Vec"
 

@@ -26,7 +26,7 @@ from oocw2v.runs import cleaning, indexing
 from oocw2v.runs.extracting import EXTRACT, Chooser, Extractor
 from oocw2v.runs.machine import Machine
 from oocw2v.runs.stages import LocalRun
-from oocw2v.sources.corpus import Corpus, absolute, has_documents, paths_of
+from oocw2v.sources.corpus import Corpus, absolute, paths_of
 from oocw2v.store.compact import refuse_training
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control, Journal
@@ -79,7 +79,7 @@ class Job:
                     )
                 settings = model.settings.for_update(options)
             trainer = self._trainer(settings)
-            known = settings.tokenizer if has_documents(settings) else None  # as `embed` splits
+            known = settings.tokenizer if settings.has_documents else None  # as `embed` splits
             corpus = Corpus(data, settings, options.get("tokenizer") or known, self.budget)
             add_side_files(self.store, self.control)
             earlier = self._earlier(stack)

@@ -18,7 +18,6 @@ from oocw2v.paging.schedule import Schedule
 from oocw2v.paging.shards import Shards
 from oocw2v.runs import backends, loop
 from oocw2v.sources import limits
-from oocw2v.sources.corpus import has_documents
 from oocw2v.store.journal import Journal
 
 
@@ -36,7 +35,7 @@ def report(journal: Journal, schedule: Schedule, position: Position, step: loop.
 def _extras(settings: Settings) -> list[str]:
     """What brings kernels of its own to compile."""
     chosen = {
-        "doc2vec": has_documents(settings),
+        "doc2vec": settings.has_documents,
         "--subwords": settings.subwords,
         "--hs": settings.hs,
         "--phrases": settings.phrases,

@@ -37,9 +37,9 @@ def tables_kept(source: Snapshot, dtype: str | None, words: int) -> list[str]:
     wanted = {generation["vectors"], NGRAMS}
     # Documents are embedded against the output vectors, and events are predicted by them.
     is_of_events = "session_field" in settings.stored() or settings.format == "baskets"
-    if is_of_events or settings.method.startswith("doc2vec"):
+    if is_of_events or settings.has_documents:
         wanted.add("output")
-    if settings.method.startswith("doc2vec"):
+    if settings.has_documents:
         wanted.add(TREE)
     tables = dict(generation["tables"])
     if words < generation["words"]:  # a key's path follows from its row, which is about to change

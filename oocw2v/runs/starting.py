@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from oocw2v.base import progress
 from oocw2v.base.budget import LEAST_TO_INDEX, Budget
 from oocw2v.errors import Stopped
-from oocw2v.options import Resources, RunOptions, checked, refuse_unknown
+from oocw2v.keywords import refuse_unknown
+from oocw2v.options import Resources, RunOptions, checked
 from oocw2v.runs import cleaning, indexing
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control

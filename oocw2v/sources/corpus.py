@@ -252,7 +252,7 @@ class Corpus:
         paths, and makes those keys from the `first_names` that they had.
         """
         function = tokenizer if callable(tokenizer) else None
-        keys = has_documents(settings) if keys is None else keys
+        keys = settings.has_documents if keys is None else keys
         self._given, self.reading = given, Reading(settings, function, budget, keys)
         self._first_names = first_names
         if isinstance(given, naming.Identified):
@@ -295,11 +295,6 @@ class Corpus:
             folder = _folder_before(name, path) if name else ""
             for found in finding.find([path], notes):
                 yield File(found, self.reading, folder)
-
-
-def has_documents(settings: Settings) -> bool:
-    """Whether the method gives each document a row."""
-    return bool(settings.method.startswith("doc2vec"))
 
 
 def _folder_before(name: str, path: str) -> str:

@@ -162,7 +162,7 @@ class Stripes:
         pools = np.zeros((len(text), 0), np.int32)
         if self._first.noise is not None and self._second.noise is not None:
             pools = interleave(self._first.noise, self._second.noise, self._shares, *span)
-        closed = self.settings.method.startswith("doc2vec")
+        closed = self.settings.has_documents
         text = blocks.cut_up(text, self.window, self.cuts, closed=closed)[pieces]
         pools = pools.reshape(len(pools) * self.cuts, -1)[pieces]
         return text.reshape(-1, text.shape[-1]), pools

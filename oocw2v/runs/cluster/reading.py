@@ -22,7 +22,7 @@ from oocw2v.runs.cluster import parts, worker
 from oocw2v.runs.cluster.crew import Crew
 from oocw2v.runs.cluster.parts import Part
 from oocw2v.sources import stretches
-from oocw2v.sources.corpus import Corpus, File, Reading, Source, absolute, has_documents
+from oocw2v.sources.corpus import Corpus, File, Reading, Source, absolute
 from oocw2v.sources.finding import Found
 from oocw2v.sources.notes import Notes
 from oocw2v.store.journal import Journal
@@ -198,7 +198,7 @@ class _Files(Corpus):
     is_log = is_numbered = False
 
     def __init__(self, here: worker.Worker, files: list[_Named]) -> None:
-        reading = Reading(here.settings, None, here.budget, has_documents(here.settings))
+        reading = Reading(here.settings, None, here.budget, here.settings.has_documents)
         self.files, self.size = list[File](), 0
         for each in files:
             file = File(each.found, reading)

@@ -26,7 +26,7 @@ def is_log(settings: Settings, *, has_files: bool) -> bool:
         )
     if settings.session_gap is not None and not settings.time_field:
         raise SettingsError("--session-gap measures pauses, so pass --time-field too")
-    if settings.method.startswith("doc2vec"):
+    if settings.has_documents:
         raise SettingsError(
             "a log's sessions do not keep their names, which doc2vec needs. Write one record for "
             "each session, with its items as a list, and name its key with --id-field"
