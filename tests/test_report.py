@@ -153,3 +153,13 @@ def test_a_long_list_is_cut_with_a_warning(tmp_path, topical, monkeypatch, caplo
     monkeypatch.setattr("oocw2v.report.writing.MOST_KEYS", 5)
     topical.report(tmp_path / "map.svg", keys=topical)
     assert labels_in(tmp_path / "map.svg") == list(topical)[:5] and "room for 5" in caplog.text
+
+
+def test_long_keys_can_be_told_apart(tmp_path):
+    keys = [f"texts/2024/articles/sport/{'x' * 40}/{n}.txt" for n in range(6)]
+    model = oocw2v.train(tmp_path / "m", [keys] * 20, **QUICK, sample=0)
+    model.report(tmp_path / "map.svg")
+    assert {label[-5:] for label in labels_in(tmp_path / "map.svg")} == {key[-5:] for key in keys}
+    model.report(tmp_path / "page.html", keys=keys[:1])
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert all(key in page for key in keys)

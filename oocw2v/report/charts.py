@@ -15,9 +15,10 @@ _UNSEEN = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\u
 
 
 def visible(value: object, most: int) -> str:
-    """With control characters spelt out, and cut to the `most` characters."""
+    """With control characters spelt out, and at `most` so long. Paths differ at their ends."""
     shown = _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], str(value))
-    return shown if len(shown) <= most else shown[: most - 1] + "…"
+    end = most // 2
+    return shown if len(shown) <= most else f"{shown[: most - end - 1]}…{shown[-end:]}"
 
 
 def text(value: object) -> str:

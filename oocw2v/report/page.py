@@ -35,8 +35,14 @@ td, h1, li { overflow-wrap: anywhere } td:first-child { min-width: 9em }
 
 def _table(titles: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     head = "".join(f"<th>{title}</th>" for title in titles)
-    body = "".join(f"<tr>{''.join(f'<td>{text(cell)}</td>' for cell in row)}</tr>" for row in rows)
+    body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in rows)
     return f"<table><tr>{head}</tr>{body}</table>" if body else ""
+
+
+def _cell(value: object) -> str:
+    """In a list, each key is shortened by itself."""
+    items = value if isinstance(value, list) else [value]
+    return f"<td>{', '.join(map(text, items))}</td>"
 
 
 def _side_by_side(*figures: str) -> str:
@@ -143,9 +149,7 @@ def _from_common_to_rare(model: Snapshot) -> Array:
 
 def _neighbours(model: Snapshot, rows: Array) -> str:
     found = zip(rows.tolist(), drift.neighbours(model, rows), strict=True)
-    return _table(
-        ("Key", "Nearest"), ((model.vocabulary.key(row), ", ".join(near)) for row, near in found)
-    )
+    return _table(("Key", "Nearest"), ((model.vocabulary.key(row), near) for row, near in found))
 
 
 def _drift(model: Snapshot) -> str:
@@ -153,15 +157,10 @@ def _drift(model: Snapshot) -> str:
         facts = drift.difference(model, before, 10)
         distances = (np.arange(drift.BINS) + 0.5) / drift.BINS
         moved = (
-            (
-                each["key"],
-                f"{each['distance']:.3f}",
-                ", ".join(each["before"]),
-                ", ".join(each["after"]),
-            )
+            (each["key"], f"{each['distance']:.3f}", each["before"], each["after"])
             for each in facts["moved_keys"]
         )
-        added = ((each["key"], ", ".join(each["after"])) for each in facts["added_keys"])
+        added = ((each["key"], each["after"]) for each in facts["added_keys"])
         return (
             f"<p>{facts['added']:,} keys were added and {facts['changed']:,} moved.</p>"
             + _side_by_side(
