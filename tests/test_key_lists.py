@@ -78,3 +78,17 @@ def test_among_passes_over_a_header(path, saved):
         "oak",
         "elm",
     }
+
+
+@pytest.mark.parametrize("text", ["oak,elm,tree", "oak; yew; elm\n", "oak\telm\r\n"])
+def test_keys_side_by_side_are_refused(path, saved, text):
+    with pytest.raises(oocw2v.Error, match="give one key to a line"):
+        read(path, saved("list", text))
+    assert read(path, saved("list", "oak,5\n")) == ["oak"]
+
+
+@pytest.mark.parametrize("data", [bytes(range(256)) * 9, "oak\ncafé\nthé\n".encode("cp1252") * 9])
+def test_a_list_that_is_not_utf8_gets_a_cure_that_exists(path, saved, data):
+    with pytest.raises(oocw2v.Error, match="save it as UTF-8") as caught:
+        read(path, saved("list", data))
+    assert "--encoding" not in str(caught.value)

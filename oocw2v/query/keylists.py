@@ -65,6 +65,8 @@ def _below_any_header(path: str, model: Snapshot) -> Iterator[Line]:
     unknown = [line for _, line in first if model.vocabulary.row(line) < 0]
     separator = max(_SEPARATORS, key=lambda each: sum(each in line for line in unknown))
     rows = [_cells(line, separator) if line in unknown else [line] for _, line in first]
+    if len(rows) == 1:
+        _refuse_keys_side_by_side(path, model, rows[0])
     at = _plain_header(rows)
     if at is None:
         at = _likely_header(path, model, first, rows)
@@ -74,6 +76,13 @@ def _below_any_header(path: str, model: Snapshot) -> Iterator[Line]:
     column = _column_of_keys(model, rows[at], rows[at + 1 :])
     for number, line in itertools.chain(first[at + 1 :], lines):
         yield number, _cell(_cells(line, separator), column) if column else line
+
+
+def _refuse_keys_side_by_side(path: str, model: Snapshot, row: list[str]) -> None:
+    """As a table's only row, it would give just the first. A number beside a key is its count."""
+    others = itertools.filterfalse(_NUMBER.fullmatch, row[1:])
+    if any(_is_key(model, cell) for cell in others if cell):
+        raise InputError(f"{path} has several keys on its one line; give one key to a line")
 
 
 def _plain_header(rows: list[list[str]]) -> int | None:

@@ -21,8 +21,8 @@ _BAD_BYTES = BAD.encode()
 codecs.register_error("oocw2v.mark", lambda error: (BAD, getattr(error, "end", 0)))
 
 
-def encoding_of(member: Member, chosen: str | None, notes: Notes) -> str:
-    """Raises `Unsuitable` for a file that is not text."""
+def encoding_of(member: Member, chosen: str | None, notes: Notes, cure: str = "") -> str:
+    """Raises `Unsuitable` for a file that is not text. A `cure` is for where no --encoding is."""
     head, chosen = member.head, codecs.lookup(chosen or "utf-8").name
     if kind := sniffing.known_kind(head):
         raise Unsuitable(f"{member.name} is {kind}; convert it to plain text")
@@ -31,7 +31,8 @@ def encoding_of(member: Member, chosen: str | None, notes: Notes) -> str:
     if chosen.startswith(("utf-16", "utf-32")):
         return chosen if chosen.endswith("e") else f"{chosen}-le"
     if sniffing.looks_binary(head):
-        raise Unsuitable(f"{member.name} is not text; if it is UTF-16, pass --encoding utf-16")
+        cure = cure or "if it is UTF-16, pass --encoding utf-16"
+        raise Unsuitable(f"{member.name} is not text; {cure}")
     # Text in an older encoding is almost never valid UTF-8 by chance, and folders are often mixed.
     is_older = not chosen.startswith("utf") and not head.isascii()
     if is_older and "\ufffd" not in head.decode(errors="replace")[:-1]:
@@ -41,7 +42,7 @@ def encoding_of(member: Member, chosen: str | None, notes: Notes) -> str:
     return chosen
 
 
-def decoded(member: Member, encoding: str, notes: Notes) -> Iterator[bytes]:
+def decoded(member: Member, encoding: str, notes: Notes, cure: str = "") -> Iterator[bytes]:
     """The file in blocks of UTF-8. A few undecodable bytes are marked, and many are an error."""
     decoder = codecs.getincrementaldecoder(encoding)("oocw2v.mark")
     first_bad, sample, ended = 0, b"", False
@@ -54,7 +55,7 @@ def decoded(member: Member, encoding: str, notes: Notes) -> Iterator[bytes]:
                 text = decoder.decode(raw, ended).replace("\ufeff", "")
                 block = text.encode()
             except UnicodeError as error:
-                problem = f"{member.name} is not {encoding} ({error}); check --encoding"
+                problem = f"{member.name} is not {encoding} ({error}); {cure or 'check --encoding'}"
                 raise InputError(problem) from None
             if BAD in text:
                 bad += len(re.findall(f"{BAD}[^\r\n]{{0,{LINE}}}", text))
@@ -64,9 +65,10 @@ def decoded(member: Member, encoding: str, notes: Notes) -> Iterator[bytes]:
         units = max(lines, size // LINE)
         spare = units >= 20 or (ended and bool(block))  # or it is cut inside its last character
         if (ended or bad > 1000) and bad > BAD_SHARE * units + spare:
+            cure = cure or f"name its encoding, as in {sniffing.suggest_encoding(sample)}"
             raise InputError(
                 f"{member.name}, line {first_bad}: not {encoding.upper()}, like {bad:,} of its "
-                f"lines. Name its encoding, as in {sniffing.suggest_encoding(sample)}"
+                f"lines; {cure}"
             )
         if block:
             notes.ends_in_a_line = block[-1] not in b"\r\n"
@@ -133,9 +135,10 @@ def lines_of(blocks: Iterable[bytes]) -> Iterator[bytes | None]:
 
 def short_lines(path: str) -> Iterator[tuple[int, str]]:
     """The numbered lines that are not blank, of a list of keys or of questions."""
+    cure = "save it as UTF-8 text, one entry to a line"
     with opening.open_binary(path) as raw:
         for member in containers.members(path, raw, Notes()):
-            blocks = decoded(member, encoding_of(member, None, Notes()), Notes())
+            blocks = decoded(member, encoding_of(member, None, Notes(), cure), Notes(), cure)
             for number, line in enumerate(lines_of(blocks), 1):
                 if line is None:
                     raise InputError(f"{path}, line {number}: too long; give one entry to a line")
