@@ -114,12 +114,12 @@ class Windows(Guest):
         self.call(*self.python, "-m", "pip", "install", *offline, "-e", ".", cwd=self.source)
 
     def _align_libraries(self) -> None:
-        """Windows loads a library's pages as they are used. So does Wine, if they lie on pages of
-        the file; otherwise it reads all, and LLVM alone would take 120 MB of each budget."""
+        """So that Wine, like Windows, loads only the pages that are used.
+
+        It reads an unaligned library whole, and LLVM's is 120 MB. ucrtbase does not survive this.
+        """
         for library in [*self.home.rglob("*.dll"), *self.home.rglob("*.pyd")]:
-            if (
-                library.stat().st_size > 1 << 20 and library.name != "ucrtbase.dll"
-            ):  # it would break
+            if library.stat().st_size > 1 << 20 and library.name != "ucrtbase.dll":
                 self.call("objcopy", "--file-alignment=4096", library, aligned := f"{library}.new")
                 Path(aligned).replace(library)  # it may be a link into a cache
 
@@ -172,14 +172,14 @@ def example(guest: Guest, work: Path) -> str:
 
 
 def paged(guest: Guest, work: Path) -> str:
-    """Weights that do not fit. The budget allows for Wine, which reads libraries whole."""
+    """Weights that do not fit."""
     write_text(work / "text", 500_000, 1_000_000)
-    train = ["train", "m", "text", "--min-count=1", "--epochs=1", "--memory=448M", "--json"]
+    train = ["train", "m", "text", "--min-count=1", "--epochs=1", "--memory=320M", "--json"]
     measuring = [guest.source / "tools/measure.py", "python", "-m", "oocw2v", *train]
     measured = json.loads(guest.call(*guest.python, *measuring, cwd=work))
     guest.oocw2v("verify", "m", cwd=work)
-    assert json.loads(measured["output"])["pages"] > 1 and measured["peak_mib"] <= 448, measured
-    return f"381 MiB of weights trained in {measured['peak_mib']:.0f} of 448 MiB"
+    assert json.loads(measured["output"])["pages"] > 1 and measured["peak_mib"] <= 320, measured
+    return f"381 MiB of weights trained in {measured['peak_mib']:.0f} of 320 MiB"
 
 
 def kill(guest: Guest, work: Path) -> str:
