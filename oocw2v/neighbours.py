@@ -9,7 +9,6 @@ from oocw2v.base import system
 from oocw2v.base.budget import LEAST_TO_INDEX, Budget
 from oocw2v.base.units import MIB
 from oocw2v.errors import SettingsError
-from oocw2v.formats import guarding
 from oocw2v.formats import neighbours as files
 from oocw2v.options import Resources, checked
 from oocw2v.query import predicting
@@ -42,7 +41,7 @@ def write(
     model, out, resources = searcher.model, request.out, Resources.chosen(options)
     budget = Budget(resources.memory)
     format = files.checked_format(model, out, request.format, budget)
-    if isinstance(narrowing.among, os.PathLike) and guarding.is_same(out, Path(narrowing.among)):
+    if isinstance(narrowing.among, os.PathLike) and system.is_same(out, Path(narrowing.among)):
         raise SettingsError(f"{out} is the list of keys; name another file to write")
     join = _join(searcher, request, narrowing)
     long_lists = join.top // 4096 * 4096 * BYTES_PER_ANSWER

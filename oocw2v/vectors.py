@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oocw2v import neighbours
+from oocw2v.base import system
 from oocw2v.base.arrays import Floats
 from oocw2v.base.budget import Budget
 from oocw2v.base.values import choice
 from oocw2v.errors import InputTypeError, SettingsError
-from oocw2v.formats import exporting, guarding
+from oocw2v.formats import exporting
 from oocw2v.options import checked
 from oocw2v.query import keylists, lookup, similar
 from oocw2v.query.lookup import Key
@@ -233,7 +234,7 @@ class Vectors:
             _require_list(keys, "keys")
             return keys
         listed = Path(keys).expanduser()
-        if target.is_file() and guarding.is_same(target, listed):
+        if target.is_file() and system.is_same(target, listed):
             raise SettingsError(f"{target} is the list of keys; name another file to write")
         return keylists.keys_in(str(listed), self._open, self._searcher.spare_bytes)
 

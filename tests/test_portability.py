@@ -1,5 +1,7 @@
 """What Windows and macOS do differently. Most of it is checked on every system."""
 
+import errno
+import io
 import json
 import os
 import shutil
@@ -21,6 +23,7 @@ from helpers import (
     cli,
     cli_process,
     contents,
+    counts_of,
     random_sentences,
     stopping_after,
     topical_sentences,
@@ -146,6 +149,52 @@ def test_the_command_line_expands_no_key_and_writes_line_feeds(tmp_path):
     command = [sys.executable, "-m", "oocw2v", "similar", "m", *keys[:3]]
     shown = subprocess.check_output(command, cwd=tmp_path)
     assert "дуб".encode() in shown and shown.count(b"\n") == 1 and b"\r" not in shown
+
+
+class PipeOfWindows(io.BufferedReader):
+    def seekable(self):
+        return True
+
+    def seek(self, *_):
+        return 0
+
+
+def test_a_pipe_that_claims_to_seek_loses_nothing(tmp_path, monkeypatch):
+    out, into = os.pipe()
+    os.write(into, b"oak elm\n" * 20)
+    os.close(into)
+    with PipeOfWindows(io.FileIO(out)) as pipe:
+        monkeypatch.setattr(sys, "stdin", mock.Mock(buffer=pipe))
+        assert counts_of(oocw2v.train(tmp_path / "m", "-", **QUICK)) == {"oak": 20, "elm": 20}
+
+
+def test_a_reader_that_has_seen_enough_gets_no_message(tmp_path):
+    oocw2v.train(tmp_path / "m", [map(str, range(9000))], **QUICK).close()
+    command = [sys.executable, "-m", "oocw2v", "export", tmp_path / "m", "-"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        assert child.stdout.readline() == b"9000 8\n"
+        child.stdout.close()
+        assert child.stderr.read() == b""
+
+
+def test_a_disk_that_fails_is_not_taken_for_a_closed_pipe(topical_path, tmp_path):
+    failure = OSError(errno.EINVAL, "The network name is no longer available", None, 64)
+    with mock.patch.object(system, "preadv", side_effect=failure):
+        done = cli("export", topical_path, "-", status=1)
+    assert "network name" in done.stderr
+
+
+def test_a_drive_that_numbers_no_file(topical, topical_path, tmp_path):
+    def without_inode(path, **options):
+        mode, _, *rest = stat(path, **options)
+        return os.stat_result((mode, 0, *rest))
+
+    stat = Path.stat
+    with mock.patch.object(Path, "stat", without_inode):
+        topical.export(tmp_path / "v.txt")
+        with pytest.raises(oocw2v.Error, match="inside the model"):
+            topical.export(topical_path / "v.txt")
+    assert (tmp_path / "v.txt").exists()
 
 
 def test_the_measures_of_this_process():

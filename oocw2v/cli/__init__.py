@@ -93,10 +93,9 @@ def main() -> None:
             gc.freeze()  # or Python would walk all of numba's objects, several times, to exit
             sys.stdout.flush()
     except (Error, OSError) as error:
+        if not system.is_closed_pipe(error):  # there, `| head` has seen enough
+            print(f"error: {error}", file=sys.stderr)
         os.dup2(system.open_to_write(os.devnull), sys.stdout.fileno())
-        if system.is_closed_pipe(error):  # `| head` has seen enough
-            return
-        print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, OptionError) else 1)
     except MemoryError:
         sys.exit("error: the machine ran out of memory; run it again with a lower --memory")

@@ -11,6 +11,7 @@ from typing import Any
 
 import xxhash
 
+from oocw2v.base import system
 from oocw2v.base.budget import LEAST_FOR_PARQUET
 from oocw2v.base.extras import require
 from oocw2v.base.values import choice
@@ -123,7 +124,7 @@ def _refuse_own_input(corpus: Corpus, paths: list[Path]) -> None:
     existing = [path for path in paths if path.is_file()]
     for source in corpus if existing else ():
         for path in existing:
-            if isinstance(source, File) and guarding.is_same(Path(source.found.path), path):
+            if isinstance(source, File) and system.is_same(Path(source.found.path), path):
                 raise SettingsError(
                     f"{path} is part of the corpus, and would be lost; name a file outside it"
                 )

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from oocw2v.base import system
 from oocw2v.base.disk import batches, chained, writing
 from oocw2v.corpus import ledger
 from oocw2v.errors import Error, SettingsError, keep_verbatim
@@ -97,19 +98,12 @@ def _is_models_own(root: Path, path: Path) -> bool:
     folders = [root, *(root / name for name in ("generations", "data", "work"))]
     targets = real(path), real(path.parent) / path.name
     places = [place for target in targets for place in (target, *target.parents)]
-    return any(is_same(place, folder) for place in places for folder in folders)
+    return any(system.is_same(place, folder) for place in places for folder in folders)
 
 
 def real(path: Path) -> Path:
     """Where links lead. Unlike `Path.resolve`, this never raises."""
     return Path(os.path.realpath(path))
-
-
-def is_same(one: Path, other: Path) -> bool:
-    """Whether both exist, and are one file."""
-    with contextlib.suppress(OSError):
-        return one.samefile(other)
-    return False
 
 
 def _is_like_an_export(head: bytes) -> bool:

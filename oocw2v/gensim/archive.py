@@ -99,7 +99,7 @@ def copy(model: Snapshot, path: Path) -> None:
         for source in _files_of(model):
             target = store.data / source.name
             store.take_on(target)
-            if target.exists() and target.samefile(source):
+            if system.is_same(target, source):
                 continue
             try:
                 target.hardlink_to(source)

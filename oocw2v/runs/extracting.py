@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from oocw2v import methods
+from oocw2v.base import system
 from oocw2v.base.disk import Readable, chained, free_bytes
 from oocw2v.base.progress import Progress
 from oocw2v.base.units import show_size
@@ -137,12 +138,11 @@ class Extractor:
 def _refuse_place(source: Store, new: Store) -> None:
     target = Path(os.path.realpath(new.root))
     for place in (target, *target.parents):
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            if place.samefile(source.root):
-                where = "is" if place == target else "is inside"
-                raise SettingsError(
-                    f"{new.path} {where} the model that is being read; name another directory"
-                )
+        if system.is_same(place, source.root):
+            where = "is" if place == target else "is inside"
+            raise SettingsError(
+                f"{new.path} {where} the model that is being read; name another directory"
+            )
     begun = new.exists() or (target / "lock").exists()
     if target.exists() and not begun and (not target.is_dir() or any(target.glob("[!.]*"))):
         raise SettingsError(

@@ -119,7 +119,7 @@ class Scanner:
             # The shard before is still held while the next is laid, and that counts too.
             fits = (number + 2) * SHARD_BYTES <= self._spare_bytes
             if fits and isinstance(self._table, PatchedTable):
-                self._patched[number] = shard
+                self._patched[number] = shard = shard.copy()  # a mapping would keep a file open
         return shard
 
     def _terms_of(self, rows: Array, vectors: Floats) -> Floats:

@@ -14,6 +14,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
+from oocw2v.base import system
 from oocw2v.errors import Error, InputError, keep_verbatim
 from oocw2v.sources import limits
 from oocw2v.sources.finding import is_hidden
@@ -96,7 +97,7 @@ def members(
     keep_verbatim(name)
     with _naming_damage(name):
         head, file = raw.read(HEAD), raw
-        if not room.depth and raw.seekable():
+        if not room.depth and system.can_seek(raw):
             raw.seek(-len(head), io.SEEK_CUR)
         else:
             file = io.BufferedReader(_Rejoined(name, head, raw, room))

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from typing import IO, Any
 
+from oocw2v.base import system
 from oocw2v.errors import InputError
 from oocw2v.sources import containers, decoding, kinds, opening
 from oocw2v.sources.corpus import File
@@ -13,7 +14,7 @@ from oocw2v.sources.notes import Notes
 
 def content_by_head(file: File, raw: IO[bytes]) -> kinds.Content | None:
     """What the file holds, if that can be reached by seeking. `raw` is left at its start."""
-    if not raw.seekable():
+    if not system.can_seek(raw):
         return None
     head = raw.read(containers.HEAD)
     raw.seek(0)

@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple
 import h5py
 import numpy as np
 
+from oocw2v.base import system
 from oocw2v.base.arrays import Array, spans
 from oocw2v.base.disk import DiskArray, Readable, batches, write_at
 from oocw2v.errors import Error, InputError
@@ -58,6 +59,7 @@ def write(path: Path, arrays: Mapping[str, Readable]) -> None:
             dataset = file.create_dataset(name, shape, array.dtype.base, dcpl=plist)
             offsets[name] = dataset.id.get_offset()
     with DiskArray(path, np.uint8, write=True) as out:
+        system.allow_holes(out.descriptor)  # or NTFS would first write zeros up to the last byte
         out.write(sketch.size - 1, b"\0")
         for offset, data in sketch.writes:
             out.write(offset, data)

@@ -3,12 +3,15 @@
 What needs other calls on Windows is in `posix` and in `windows`, under the same names.
 """
 
+import contextlib
 import math
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -97,3 +100,22 @@ def free_disk_bytes(folder: Path) -> int:
 def portable(path: str | os.PathLike[str]) -> str:
     """With slashes, which every system reads, so that a name is the same key on each."""
     return os.fspath(path).replace(os.sep, "/")
+
+
+def can_seek(file: IO[bytes]) -> bool:
+    """On Windows a pipe says that it can, and then stays where it is."""
+    with contextlib.suppress(OSError):  # it may have no descriptor
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            return False
+    return file.seekable()
+
+
+def is_same(one: Path, other: Path) -> bool:
+    """Whether both exist, and are one file or folder."""
+    try:
+        first, second = one.stat(), other.stat()
+    except OSError:
+        return False
+    if not first.st_ino:  # as for everything on some of Windows' network and cloud drives
+        return one.resolve() == other.resolve()
+    return os.path.samestat(first, second)

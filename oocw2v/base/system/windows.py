@@ -20,6 +20,7 @@ import msvcrt
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import time
 from collections.abc import Callable, Sequence
@@ -87,9 +88,10 @@ def share_one_heap() -> None:
 
 
 def is_closed_pipe(error: BaseException) -> bool:
-    """The C library says EINVAL of it, and then Python names no file."""
-    is_invalid = type(error) is OSError and error.errno == errno.EINVAL and not error.filename
-    return is_invalid or isinstance(error, BrokenPipeError)
+    """The C library says EINVAL of it. So does Python of a failing disk, with Windows' own code."""
+    if type(error) is not OSError or error.winerror or error.filename:
+        return isinstance(error, BrokenPipeError)
+    return error.errno == errno.EINVAL and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
 
 
 def _os_error(error: pywintypes.error, path: str | None = None) -> OSError:
