@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor, wait
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -36,17 +37,34 @@ from helpers import (
 )
 from measure import sampling
 from oocw2v import methods
+from oocw2v.backend import Tally
+from oocw2v.base import system
 from oocw2v.base.arrays import spans
 from oocw2v.cli.stopping import STOPPED
-from oocw2v.options import Settings
+from oocw2v.errors import ClusterError
+from oocw2v.options import Resources, Settings
+from oocw2v.paging.position import Done, Position
 from oocw2v.paging.schedule import Layout
-from oocw2v.runs.cluster import changes, pacing, patches, reading, rounds, shares
+from oocw2v.runs.cluster import (
+    changes,
+    pacing,
+    patches,
+    reading,
+    relay,
+    rounds,
+    scratch,
+    shares,
+    worker,
+)
 from oocw2v.runs.cluster.crew import Crew, Pool
 from oocw2v.sources import stretches
 from oocw2v.sources.corpus import Corpus
 from oocw2v.store import layers
 from oocw2v.store.directory import Store
+from oocw2v.store.journal import Control, Journal
+from oocw2v.store.records import Checkpoint
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.tables import Table, empty_table
 from systems import KILLED_STATUS
 
 OPTIONS = QUICK | {"sample": 0}
@@ -191,6 +209,74 @@ def test_bad_input_gets_the_message_of_one_machine(tmp_path, client, saved):
     assert not (tmp_path / "m").exists()
 
 
+@contextlib.contextmanager
+def on_workers(client, patches_of):
+    """Each worker has the patches that this function makes there."""
+
+    def start(dask_worker):
+        dask_worker.patched = contextlib.ExitStack()
+        for patch in patches_of():
+            dask_worker.patched.enter_context(patch)
+
+    client.run(start)
+    try:
+        yield
+    finally:
+        client.run(lambda dask_worker: dask_worker.patched.close())
+
+
+@mock.patch.object(reading, "LEAST_BYTES", 300)
+def test_a_file_that_grows_while_it_is_hashed_loses_no_count(tmp_path, client, saved):
+    text, options = saved("text.txt", "oak ash elm\n" * 100), QUICK | {"epochs": 1}
+
+    def growing():
+        take_in = reading.Reader.take_in
+
+        def grow_and_take_in(*arguments):
+            with text.open("ab") as file:
+                file.write(b"fir yew\n" * 50)
+            take_in(*arguments)
+
+        return [mock.patch.object(reading.Reader, "take_in", grow_and_take_in)]
+
+    def hashing_last(crew, calls):
+        return reversed([crew.result(crew.submit(call)) for call in reversed(list(calls))])
+
+    with on_workers(client, growing), mock.patch.object(Crew, "map", hashing_last):
+        model = oocw2v.train(tmp_path / "m", text, **options, cluster=client)
+    assert counts_of(model.update(text)).get("fir") == 50
+
+
+def receipts_of(path):
+    return {each.name: each.read_bytes() for each in path.glob("work/parts/*.json")}
+
+
+@mock.patch.object(reading, "LEAST_BYTES", 300)
+def test_a_cluster_that_fails_in_the_first_wave_keeps_what_it_read(tmp_path, client, saved):
+    path, text = tmp_path / "m", saved("text.txt", "oak ash elm\n" * 100)
+    with (
+        mock.patch.object(reading.parts, "join", side_effect=ClusterError("failed")),
+        pytest.raises(ClusterError),
+    ):
+        oocw2v.train(path, text, **QUICK, cluster=client)
+    assert len(receipts_of(path)) == 5 and Store(path).checkpoint()
+
+
+@mock.patch.object(reading, "LEAST_BYTES", 300)
+def test_max_time_stops_a_wave_once_it_has_got_further(tmp_path, client, saved):
+    path, text, found = tmp_path / "m", saved("text.txt", "oak ash elm\n" * 100), []
+
+    def one_by_one(crew, calls):
+        return (crew.result(crew.submit(call)) for call in calls)
+
+    for _ in range(3):
+        with mock.patch.object(Crew, "map", one_by_one), pytest.raises(oocw2v.Stopped):
+            oocw2v.train(path, text, **QUICK, cluster=client, max_time=0.01)
+        found.append(len(receipts_of(path)))
+    assert found == [1, 2, 3]
+    assert counts_of(oocw2v.train(path, text, **QUICK, cluster=client))["oak"] == 100
+
+
 def test_tasks_that_run_twice_change_no_bit(tmp_path, client, topical_text):
     submit = Crew.submit
 
@@ -324,6 +410,161 @@ def test_workers_page_only_when_they_must_and_change_no_bit(by_budget):
 def test_workers_page_within_a_budget_that_fits_their_limit(by_budget):
     tight, ample = by_budget
     assert tight.paged and tight.peak_mib <= 0.7 * 550e6 / 2**20 < ample.peak_mib
+
+
+def test_a_share_that_pages_in_many_rounds_changes_no_bit(tmp_path, client, saved):
+    """Some keys come all through the text. The rest lie together, so a round misses most shards."""
+    lines = (f"a{n % 1000} b{n:05} c{n:05}" for n in range(20_000))
+    text, options = saved("text.txt", "\n".join(lines)), OPTIONS | {"epochs": 1}
+
+    def in_small_shards():
+        hot = {"HOT_BYTES": 3200, "BLOCK_BYTES": 800}
+        return [
+            mock.patch("oocw2v.store.tables.SHARD_BYTES", 16_000),
+            mock.patch.multiple(pacing, **hot),
+        ]
+
+    def in_rounds_of_a_page():
+        def divide(schedule, *_):
+            rows = {name: each.stripe_rows for name, each in schedule.layouts.items()}
+            return worker.Sizes({name: 2 * rows[name] for name in rows}, 1, rows)
+
+        return [
+            *in_small_shards(),
+            mock.patch("oocw2v.paging.sizing.divide", divide),
+            mock.patch("oocw2v.paging.planner.MOST_PAGES", 1),
+        ]
+
+    for name, patches_of in (("held", in_small_shards), ("paged", in_rounds_of_a_page)):
+        small_shards, few_hot_rows = in_small_shards()
+        with small_shards, few_hot_rows, on_workers(client, patches_of):
+            oocw2v.train(tmp_path / name, text, **options, cluster=client).close()
+    assert bits(tmp_path / "paged") == bits(tmp_path / "held")
+
+
+def test_a_share_keeps_little_for_the_shards_that_it_has_read(tmp_path):
+    store, record, zeros = Store(tmp_path), empty_table(1024), np.zeros(1024, "f4")
+    rows = record["shard_rows"]
+    store.data.mkdir()
+    shard = Table(store, record).save_shard("input", 0, np.zeros((rows, 1024), "f4"))
+    record |= {"rows": 2000 * rows, "shards": [shard | {"file": str(n)} for n in range(2000)]}
+    schedule = SimpleNamespace(
+        rows={"input": 2000 * rows}, layouts={"input": Layout(zeros, zeros, 1)}
+    )
+    table = shares._Recording(store, "input", record, schedule, 1)
+    file = shares.files.DiskArray(store.data / shard["file"], np.uint8)
+    with file, mock.patch.object(shares.files, "DiskArray", lambda *_: file):
+        tracemalloc.start()
+        for number in range(2000):
+            table.stored.open_shard(number)
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert held < 2 << 20
+
+
+def worker_with(folder, memory, limit, **options):
+    dask_worker = mock.Mock(local_directory=str(folder))
+    dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit = 1, limit
+    resources = Resources.chosen({"memory": memory, "backend": "numba"})
+    with (
+        mock.patch.object(worker, "_check"),
+        mock.patch.object(system, "share_one_heap"),
+        mock.patch.object(worker.distributed, "get_worker", lambda: dask_worker),
+    ):
+        settings = methods.new_settings(options, "words")
+        return worker.Worker(worker.Order(folder, "run", settings, resources, ""))
+
+
+def test_a_worker_leaves_room_for_dask_and_keeps_under_its_limit(tmp_path):
+    assert worker_with(tmp_path, "320M", 0).budget.total == 320 << 20
+    with pytest.raises(oocw2v.Error, match="the least that works is 384M"):
+        worker_with(tmp_path, "320M", 0, subwords=(3, 6), hs=True)
+    budget = worker_with(tmp_path, None, 500 << 20).budget
+    with pytest.raises(ClusterError, match=r"too small to read Parquet.*at least 549 MiB"):
+        budget.require(reading.LEAST_FOR_PARQUET, "to read Parquet")
+    assert budget.total <= 350 << 20
+
+
+def test_a_worker_pages_where_dask_cleans_up(tmp_path):
+    assert worker_with(tmp_path, "1G", 0).scratch == tmp_path
+
+
+def test_only_a_killed_workers_scratch_is_deleted(tmp_path):
+    def left_by(machine):
+        with (
+            mock.patch.object(scratch, "_remove"),
+            mock.patch("platform.node", lambda: machine),
+            scratch.folder_in(tmp_path) as folder,
+        ):
+            (folder / "inbox").touch()
+        return folder
+
+    dead, elsewhere = left_by("here"), left_by("there")
+    with mock.patch("platform.node", lambda: "here"):
+        with mock.patch("portalocker.lock"), scratch.folder_in(tmp_path):
+            assert dead.exists()  # with no locks, it may be alive
+        with scratch.folder_in(tmp_path) as alive, scratch.folder_in(tmp_path):
+            assert alive.exists() and not dead.exists()
+    assert list(tmp_path.iterdir()) == [elsewhere.parent]
+
+
+class Dwindling(Crew):
+    """Eight pretend workers. In the sixth turn some go, and two turns later a signal comes."""
+
+    def __init__(self, folder, left):
+        state = Checkpoint("run", "train", methods.new_settings({}, "words").unfinished())
+        super().__init__(None, Journal(Store(folder), state, Resources.chosen({}), Control()))
+        self.journal.store.write_checkpoint = self.write_checkpoint
+        self.journal.cursor("training-0", Position).done = Done(stripes=10**6)
+        self.left, self.turns, self.saved, self.signal_after = left, 0, [], 8
+
+    def write_checkpoint(self, state):
+        self.saved.append((self.turns, state.cursors["training-0"].done.stripes > 10**6))
+
+    def workers(self):
+        return dict.fromkeys("abcdefgh" if self.turns < 6 else self.left, 1)
+
+    def submit(self, call, address=None):
+        return call
+
+    def results(self, futures):
+        self.turns += 1
+        if self.turns == self.signal_after:
+            self.journal.control.stop_reason = "a signal"
+        return {each: shares.Trained(1, Tally(), {}) for each in futures if each in self.workers()}
+
+    def train(self):
+        with mock.patch.multiple(rounds._Round, _trade=mock.Mock(), _bring_home=mock.Mock()):
+            rounds.train(self, relay.ToTrain(0, {}, {}, 10**9, 2 * 10**8, 4096, 9))
+
+
+@pytest.mark.parametrize(
+    ("left", "saved"),
+    [
+        ("z", [(6, False), (9, True)]),  # a new round, which ends early
+        ("abcdefg", [(9, False)]),  # the repeat is dropped
+    ],
+)
+def test_a_run_that_has_lost_workers_stops_when_told(tmp_path, left, saved):
+    crew = Dwindling(tmp_path, left)
+    with pytest.raises(oocw2v.Stopped):
+        crew.train()
+    assert crew.saved == saved
+
+
+def test_a_repeat_never_outlasts_its_round(tmp_path):
+    crew = Dwindling(tmp_path, "a")
+    crew.signal_after = pacing.MOST_TURNS + 1
+    with pytest.raises(oocw2v.Stopped):
+        crew.train()
+    assert crew.saved == [(pacing.MOST_TURNS, False), (pacing.MOST_TURNS + 2, True)]
+
+
+def test_rounds_that_are_always_lost_end_the_run(tmp_path):
+    crew = Dwindling(tmp_path, "")
+    crew.results = lambda _: {}
+    with pytest.raises(ClusterError, match="workers keep going"):
+        crew.train()
 
 
 def test_a_run_moves_between_a_cluster_and_one_machine(tmp_path, client, topical_text):

@@ -12,6 +12,7 @@ from oocw2v.base.budget import LEAST_FOR_PARQUET, LEAST_TO_INDEX, LEAST_TO_TRAIN
 from oocw2v.corpus import ledger
 from oocw2v.corpus.reading import Read
 from oocw2v.errors import (
+    ClusterError,
     DivergedError,
     Error,
     InputError,
@@ -300,8 +301,11 @@ class Job:
         except (Stopped, OtherDataError):
             raise
         except BaseException as error:
+            # Once a cluster has begun to read, its workers save their counts by themselves.
+            workers_saved = isinstance(error, ClusterError) and "reading" in state.cursors
+            has_saved = journal.has_saved or workers_saved
             with contextlib.suppress(Error):
-                self._after_failure(error, nothing_saved=fresh and not journal.has_saved)
+                self._after_failure(error, nothing_saved=fresh and not has_saved)
             raise
         self.store.drop_checkpoint()
         read = journal.result("reading", Read)

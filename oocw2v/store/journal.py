@@ -62,6 +62,7 @@ class Journal:
         self._earlier_seconds = state.seconds
         self._stopping = ""
         self._began = time.monotonic()
+        self.has_receipts = False  # for new work that no checkpoint has, and the next run will find
         self.work = store.workspace(state.files)
 
     def stage(self, name: str, kind: type[Part], run: Callable[[], Part]) -> Part:
@@ -135,7 +136,8 @@ class Journal:
 
         `save` may keep the steps before it.
         """
-        late = time.monotonic() + EXIT_SECONDS > self._deadline and self.has_saved
+        has_advanced = self.has_saved or self.has_receipts
+        late = has_advanced and time.monotonic() + EXIT_SECONDS > self._deadline
         if self.control.stop_reason or late:
             self._stopping = self.control.stop_reason or "--max-time"
             save()

@@ -125,8 +125,12 @@ class Crew:
             return True
         self.workers()
         if not self.finishing:
-            self.journal.poll(lambda: self.journal.checkpoint(may_stop=False))
+            self.poll()
         return False
+
+    def poll(self) -> None:
+        """Stop at a checkpoint if the run cannot wait, and drop the tasks that are under way."""
+        self.journal.poll(lambda: self.journal.checkpoint(may_stop=False))
 
     def result(self, future: Any) -> Any:
         """The task is then let go of, or Dask would run it again if its worker went."""

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -56,6 +56,7 @@ class _Outcome:
     part: Part
     cursor: Cursor
     said: list[tuple[str, bool]]
+    is_new: bool = False  # or else it comes from a receipt
 
 
 def read(crew: Crew, corpus: Corpus, earlier: Snapshot | None) -> bool:
@@ -107,12 +108,12 @@ def _read_wave(crew: Crew, wave: list[list[_Portion]], corpus: Corpus) -> bool:
     kind, again, only = journal.state.kind, journal.state.again, journal.state.only
     state = Checkpoint(journal.state.run, kind, journal.state.settings, again=again, only=only)
     cursor, outcomes, unread = journal.cursor("reading", Cursor), list[_Outcome](), None
-    results = crew.map(crew.call(_count, state, each) for plan in wave for each in plan)
+    results = _counted(crew, state, itertools.chain.from_iterable(wave))
     for plan in wave:
         own = [next(results) for _ in plan]
         first, whole = own[0], plan[0]._replace(counts=True)
         if len(plan) > 1 and (not all(own) or (first and _has_old_text(first.cursor))):
-            own = list(crew.map([crew.call(_count, state, whole)]))
+            own = list(_counted(crew, state, [whole]))
         if not all(own):
             unread = whole.files[0].name
             break
@@ -121,6 +122,7 @@ def _read_wave(crew: Crew, wave: list[list[_Portion]], corpus: Corpus) -> bool:
         journal.progress.update("reading", corpus.passed / max(1, corpus.size), tokens)
     done = saved_length(journal.state.files, chunks.RECORDS)
     parts.join(crew, [each.part for each in outcomes])
+    journal.has_receipts = False  # their parts are gone
     for each in outcomes:
         cursor.add(each.cursor, done // chunks.RECORD.itemsize)
         done += each.part.sizes.get(chunks.RECORDS, 0)
@@ -128,6 +130,17 @@ def _read_wave(crew: Crew, wave: list[list[_Portion]], corpus: Corpus) -> bool:
     if unread:
         journal.progress.say(f"the workers cannot read {unread}, so this machine reads the rest")
     return not unread
+
+
+def _counted(
+    crew: Crew, state: Checkpoint, portions: Iterable[_Portion]
+) -> Iterator[_Outcome | None]:
+    """Once a portion is newly counted the run may stop, since the next run would get further."""
+    for outcome in crew.map(crew.call(_count, state, each) for each in portions):
+        if outcome and outcome.is_new:
+            crew.journal.has_receipts = True
+        crew.poll()
+        yield outcome
 
 
 def _has_old_text(cursor: Cursor) -> bool:
@@ -148,6 +161,7 @@ def _count(order: worker.Order, state: Checkpoint, portion: _Portion) -> _Outcom
         except (InputError, NotFoundError):
             return None
         replace_file(receipt, json.dumps(outcome, default=vars).encode())
+        outcome.is_new = True
         return outcome
 
 
@@ -164,6 +178,9 @@ def _count_anew(here: worker.Worker, state: Checkpoint, portion: _Portion) -> _O
             counter = pool if portion.counts else _NotCounting()
             reader = Reader.for_run(journal, earlier)
             reader.take_in(corpus, here.settings.tokenizer, counter, threads)
+    if portion.stretch or not portion.counts:
+        # The stretches and the hash must cover the same bytes, or an update would skip the rest.
+        _Files(here, portion.files)  # which refuses a file that has changed
     part.sizes = {
         name: size
         for name, size in part.sizes.items()
@@ -205,7 +222,7 @@ class _Files(Corpus):
             if not each.stamp or file.stamp != each.stamp:
                 raise NotFoundError(f"{each.name} is another file here")
             if each.name.endswith(".parquet"):
-                here.budget.require(LEAST_FOR_PARQUET + worker.DASK_BYTES, "to read Parquet")
+                here.budget.require(LEAST_FOR_PARQUET, "to read Parquet")
             file.name = each.name
             self.files.append(file)
 

@@ -10,7 +10,7 @@ import math
 import secrets
 import shutil
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -30,7 +30,7 @@ from oocw2v.runs.cluster.relay import ToTrain
 from oocw2v.store.records import TableRecord
 
 OWNER_BYTES = 16 << 20  # of a trade's patches, for which another owner is worth a task
-MOST_LOSSES = 4  # of the worker that has one turn, after which the turn must be to blame
+MOST_LOSSES = 4  # in a row, of a turn or of a round, after which the work must be to blame
 ByTable = dict[str, list[Patch]]
 
 
@@ -41,17 +41,32 @@ def train(crew: Crew, wanted: ToTrain) -> None:
         journal, _shards(crew, wanted, position.tables), sizing.Sizes({}, 0, None), position
     )
     folder = journal.store.work / patches.FOLDER
+    losses = 0
     while position.done.stripes < wanted.stripes:
         with writing(folder):
             folder.mkdir(exist_ok=True)
         this = _Round(crew, wanted, position)
         steps = this.train()
-        for step in steps:
-            machine.report(journal, schedule, position, step)
-        position.tables = this.records
-        position.finished = position.done.stripes == wanted.stripes
+        if steps:
+            for step in steps:
+                machine.report(journal, schedule, position, step)
+            position.tables, losses = this.records, 0
+            position.finished = position.done.stripes == wanted.stripes
+        else:
+            losses += 1
+            _give_up_after(losses)
+            journal.progress.say("too many workers went; the round begins again")
+            journal.due()  # or the wait for workers would count as the checkpoint's time
         journal.checkpoint(lambda: shutil.rmtree(folder, ignore_errors=True))
     position.finished = True
+
+
+def _give_up_after(losses: int) -> None:
+    if losses >= MOST_LOSSES:
+        raise ClusterError(
+            "workers keep going while they train; see their logs, and if they run out "
+            "of memory, lower --memory. The last checkpoint is safe"
+        )
 
 
 def _shards(crew: Crew, wanted: ToTrain, records: Mapping[str, TableRecord]) -> dict[str, Shards]:
@@ -108,22 +123,28 @@ class _Round:
         self._began = time.monotonic()
 
     def train(self) -> list[loop.Step]:
-        """The turns of a worker that goes are shared out again, once the others have handed in."""
-        workers, losses = self._crew.workers(), Counter[range]()
+        """The turns of a worker that goes are shared out again, once the others have handed in.
+
+        No checkpoint can fall in such a repeat. If it would outlast the round, or all the workers
+        went, the round is dropped instead, and there are no steps.
+        """
+        workers, losses = self._crew.workers(), 0
         turns = pacing.turns(self._wanted, self._done.stripes, list(workers.values()))
         self._crew.finishing = True
         try:
-            owed = turns = self._share_out(turns, list(workers), may_stop=True)
-            while owed := [turn for turn in owed if turn not in self._trained]:
-                losses.update(owed)
-                if max(losses.values()) >= MOST_LOSSES:
-                    raise ClusterError(
-                        "workers keep going while they train; see their logs, and if they run out "
-                        "of memory, lower --memory. The last checkpoint is safe"
-                    )
-                self._share_out(owed, list(self._crew.workers()), may_stop=False)
+            turns = self._share_out(turns, list(workers), is_repeat=False)
         finally:
             self._crew.finishing = False
+        if not self._trained:
+            return []
+        turns_each = math.ceil(len(turns) / len(workers))
+        while owed := [turn for turn in turns if turn not in self._trained]:
+            losses += 1
+            _give_up_after(losses)
+            left = list(self._crew.workers())
+            if len(owed) > turns_each * len(left):
+                return []
+            self._share_out(owed, left, is_repeat=True)
         return self._steps(turns, len(workers))
 
     def _steps(self, turns: list[range], at_once: int) -> list[loop.Step]:
@@ -135,7 +156,7 @@ class _Round:
             steps.append(loop.Step(turns[end - 1].stop, tokens, tally, seconds * (end - start)))
         return steps
 
-    def _share_out(self, turns: list[range], workers: list[str], *, may_stop: bool) -> list[range]:
+    def _share_out(self, turns: list[range], workers: list[str], *, is_repeat: bool) -> list[range]:
         """Train them, and bring the shards up to date. Returns those that were begun."""
         journal, state = self._crew.journal, self._crew.journal.state
         terms = shares.Terms(state, self._wanted.phase, self.records, self._hot, turns)
@@ -143,7 +164,12 @@ class _Round:
         unsaved = sum(4 * each.rows * each.width for each in self._tables.values())
         for number in itertools.count():
             begun = turns[: (number + 1) * len(workers)]
-            is_last = len(begun) == len(turns) or (may_stop and journal.due(unsaved))
+            is_last = len(begun) == len(turns)
+            if is_repeat:  # it cannot end early, as a checkpoint knows of no gaps in the stripes
+                journal.due(unsaved)  # or it would count as the checkpoint's time
+                self._crew.poll()
+            elif not is_last:
+                is_last = journal.due(unsaved)
             traded = {name: pacing.traded(hot, number) for name, hot in self._hot.items()}
             offered = team.take_turn(
                 number, trades[-1] if trades else {}, {} if is_last else traded
@@ -153,7 +179,9 @@ class _Round:
             if is_last:
                 break
             trades.append(self._trade(offered, traded))
-            if may_stop:
+            if is_repeat:
+                journal.progress.update("repeating", len(begun) / len(turns))
+            else:
                 stage = "settling" if self._wanted.phase else "training"
                 journal.progress.update(stage, begun[-1].stop / self._wanted.stripes)
         self._bring_home(trades, offered)

@@ -5,8 +5,6 @@ shards before it is handed in, except through the trades of the hot rows.
 """
 
 import contextlib
-import functools
-import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -17,22 +15,26 @@ import numpy as np
 
 from oocw2v import methods
 from oocw2v.backend import Tally
+from oocw2v.base import system
 from oocw2v.base.arrays import Floats, Ids, spans
-from oocw2v.base.disk import BUFFER
+from oocw2v.base.disk import BUFFER, writing
 from oocw2v.methods.common.method import prepared_data
 from oocw2v.paging import pagers
 from oocw2v.paging.position import Position
 from oocw2v.paging.schedule import Loaded, Place, Schedule
 from oocw2v.paging.shards import Shards
 from oocw2v.runs import loop
-from oocw2v.runs.cluster import patches, worker
+from oocw2v.runs.cluster import patches, scratch, worker
 from oocw2v.runs.cluster.pacing import Hot
 from oocw2v.runs.cluster.patches import Patch
+from oocw2v.store import files
+from oocw2v.store.directory import Store
 from oocw2v.store.records import Checkpoint, FileRecord, TableRecord
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.tables import Table
 
 WATCH_SECONDS = 0.2
+MOST_REMEMBERED = 256  # shards of a table whose checked blocks are known, at 4 KiB each
 
 
 class Terms(NamedTuple):
@@ -91,39 +93,76 @@ class _Turns:
         return self._whole.load(*self._span(start, end), place_or_pin)._replace(end=end)
 
 
+class _Forgetful(Table):
+    """What it knows of the blocks that it has checked must not grow with the vocabulary."""
+
+    def _checked_in(self, record: FileRecord) -> bytearray:
+        if record["file"] not in self._checked and len(self._checked) >= MOST_REMEMBERED:
+            self._checked.clear()
+        return super()._checked_in(record)
+
+
 class _Recording(Shards):
     """Takes what would be written as new shards, and keeps only how its rows differ.
 
-    A share that pages in several rounds starts each from the shards, as another worker would.
+    A share that pages in several rounds has shards of its own between them. Starting each from
+    the model's would let the budget change the answer.
     """
 
     writer: patches.Writer
     hot_rows: int  # which are not its concern
+    between: Store | None = None  # where those shards go, until the share is handed in
 
-    @functools.cached_property
+    def __init__(
+        self, store: Store, name: str, record: TableRecord, schedule: Schedule, seed: int
+    ) -> None:
+        super().__init__(store, name, record, schedule, seed)
+        self._first = self._latest = _Forgetful(store, record)
+        self._own: set[str] = set()  # files of the latest shards that are not the model's
+
+    @property
     def stored(self) -> Table:
-        return super().stored  # it never changes here, so each block is checked only once
+        return self._latest  # it is kept, so that a block is seldom checked twice
 
     def unchanged(self, start: int, end: int) -> Floats:
-        kept = min(max(self.stored.rows, start), end)
+        kept = min(max(self._first.rows, start), end)
         fresh = np.empty((end - kept, self.width), np.float32)
         self.fresh(np.arange(kept, end, dtype=np.int32), fresh)
         if kept == start:
             return fresh
-        stored = self.stored.read(start, kept)
+        stored = self._first.read(start, kept)
         return np.concatenate([stored, fresh]) if len(fresh) else stored
 
     def write(self, number: int, values: Floats) -> FileRecord:
+        if not self.between:
+            self._add_changes(number, values)
+            return FileRecord(file="", bytes=0, xxh3="")
+        saved = files.save_array(self.between, self.name, self._first.dtype, len(values), [values])
+        saved["file"] = str(self.between.data / saved["file"])  # absolute, so any table finds it
+        return saved
+
+    def _add_changes(self, number: int, values: Floats) -> None:
         first, _ = self.span(number)
         skipped = max(0, self.hot_rows - first)
         for start, end in spans(len(values) - skipped, BUFFER // (4 * self.width)):
             change, row = values[skipped + start : skipped + end], first + skipped + start
             change -= self.unchanged(row, row + len(change))
             self.writer.add(row, change)
-        return FileRecord(file="", bytes=0, xxh3="")
 
     def switch(self, written: list[FileRecord]) -> None:
-        pass
+        names = [record["file"] for record in written]
+        if not self.between:
+            for number, name in enumerate(names):
+                if name in self._own:  # only an earlier round changed it
+                    self._add_changes(number, self.read(number))
+            return
+        for name in self._own.difference(names):
+            system.delete(Path(name))
+            system.delete(Path(name + files.SIDE))
+        self._own = set(names) - {record["file"] for record in self._first.record["shards"]}
+        latest = self._record.copy()
+        latest["rows"], latest["shards"] = self.rows, written
+        self._latest = _Forgetful(self._store, latest)
 
 
 class _Share:
@@ -131,8 +170,6 @@ class _Share:
         """Unless this fails, it takes over what it has put on the stack."""
         self._work, self._terms, enter = here.store.work, terms, stack.enter_context
         journal = here.journal(terms.state)
-        scratch = enter(tempfile.TemporaryDirectory(prefix="oocw2v-", dir=here.resources.scratch))
-        journal.resources = here.resources.replace(scratch=Path(scratch))
         enter(contextlib.closing(journal.work))
         earlier = enter(Snapshot(here.store)) if terms.state.kind == "update" else None
         data = enter(prepared_data(journal, earlier))
@@ -153,11 +190,19 @@ class _Share:
         for name, hot in terms.hot.items():
             first = sizes.slots[name] - hot.rows if sizes.page_rows else 0
             turns.pinned[name] = range(first, first + hot.rows)
+        if sizes.page_rows:
+            folder = enter(scratch.folder_in(here.scratch))
+            journal.resources = here.resources.replace(scratch=folder)
+            between = Store(folder)
+            with writing(between.data):
+                between.data.mkdir()
+            for table in self._tables.values():
+                table.between = between
         self._session = enter(contextlib.closing(here.session(whole, sizes)))
         self._put({name: hot.rows for name, hot in terms.hot.items()})
         kind = pagers.Routed if sizes.page_rows else pagers.Resident
-        position = Position(turns.stripes, tables=terms.tables)
-        self._pager = kind(journal, turns, self._tables, self._session, sizes, position)
+        self._position = Position(turns.stripes, tables=terms.tables)
+        self._pager = kind(journal, turns, self._tables, self._session, sizes, self._position)
         enter(contextlib.closing(self._pager))
         steps = loop.steps(range(turns.stripes), self._pager, self._session, journal.due)
         self._steps = enter(contextlib.closing(steps))
@@ -195,6 +240,7 @@ class _Share:
             end = min(self._turns.stripes, (number + 1) * self._turns.epoch_stripes)
             for step in self._steps:
                 tokens, tally = tokens + step.tokens, tally + step.tally
+                self._position.done.stripes = step.end  # where a pager plans its next round from
                 if step.end == end:
                     break
         return tokens, tally
@@ -210,6 +256,7 @@ class _Share:
         self._steps.close()
         for name, table in self._tables.items():
             self._write_hot(name, table.hot_rows, table.writer)
+            table.between = None
         self._agreed.clear()  # which leaves room to compare the other rows
         self._pager.end()
         return {name: table.writer.finish() for name, table in self._tables.items()}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from oocw2v.backend import Session
 from oocw2v.base import system
-from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
+from oocw2v.base.budget import Budget
 from oocw2v.base.disk import writing
 from oocw2v.base.extras import require
 from oocw2v.base.progress import Progress
@@ -84,6 +84,25 @@ class TaskJournal(Unsaved):
         insist_on_being_wanted()
 
 
+class _WorkerBudget(Budget):
+    """It leaves room for Dask in all that is required of it, and keeps under Dask's limit."""
+
+    def __init__(self, memory: str | int | None, limit: int | None) -> None:
+        super().__init__(memory, whole_process=True)
+        self._limit = limit
+        if limit:
+            self.total = min(self.total, int(LIMIT_SHARE * limit))
+
+    def require(self, least: int, purpose: str) -> None:
+        least += DASK_BYTES
+        if self._limit and LIMIT_SHARE * self._limit < least:
+            raise ClusterError(
+                f"a worker's memory limit of {show_size(self._limit)} is too small {purpose}; "
+                f"start the workers with at least {show_size(least / LIMIT_SHARE)}"
+            )
+        super().require(least, f"{purpose} on a cluster's worker")
+
+
 class Worker(Machine):
     """This process, as one run uses it."""
 
@@ -93,17 +112,9 @@ class Worker(Machine):
         dask = distributed.get_worker()
         self.store, self.settings = Store(order.root), order.settings
         self.resources = order.resources.replace(threads=dask.state.nthreads)
-        self.budget = budget = Budget(order.resources.memory, whole_process=True)
-        budget.require(LEAST_TO_TRAIN + DASK_BYTES, "for a cluster's worker")
-        super().__init__(order.settings, self.resources, budget, lambda _: None)
-        limit, least = dask.memory_manager.memory_limit, self._least + DASK_BYTES
-        if limit:
-            if LIMIT_SHARE * limit < least:
-                raise ClusterError(
-                    f"a worker's memory limit of {show_size(limit)} is too small; start the "
-                    f"workers with at least {show_size(least / LIMIT_SHARE)}"
-                )
-            budget.total = min(budget.total, int(LIMIT_SHARE * limit))
+        self.scratch = order.resources.scratch or Path(dask.local_directory).absolute()
+        self.budget = _WorkerBudget(order.resources.memory, dask.memory_manager.memory_limit)
+        super().__init__(order.settings, self.resources, self.budget, lambda _: None)
 
     def journal(self, state: Checkpoint, said: Said | None = None) -> Journal:
         return TaskJournal(self.store, state, self.resources, Control(said or Said()))
@@ -113,11 +124,11 @@ class Worker(Machine):
         held = sum(
             self._backend.row_bytes(schedule.layouts[name].width) * hot[name] for name in hot
         )
-        self.budget.total -= held
+        self.budget.outside -= held  # so that they count as used already
         try:
             sizes = self.divide(schedule)
         finally:
-            self.budget.total += held
+            self.budget.outside += held
         if not sizes.page_rows:
             return sizes
         return sizes._replace(slots={n: sizes.slots[n] + hot[n] for n in hot}, reserved=hot)
