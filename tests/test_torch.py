@@ -3,13 +3,13 @@ import io
 import os
 import pickle
 import shutil
-import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -316,7 +316,8 @@ torch.distributed.destroy_process_group()
 
 
 def test_distributed_ranks_share_a_frozen_table_and_are_refused_a_trained_one(path, tmp_path):
-    loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
+    interfaces = psutil.net_if_addrs().items()
+    loopback = next(name for name, own in interfaces if "127.0.0.1" in [a.address for a in own])
     env = os.environ | {"GLOO_SOCKET_IFNAME": loopback}
     command = [sys.executable, "-c", RANK, path, tmp_path / "meeting"]
     ranks = [
