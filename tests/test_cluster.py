@@ -65,7 +65,7 @@ from oocw2v.store.journal import Control, Journal
 from oocw2v.store.records import Checkpoint
 from oocw2v.store.snapshot import Snapshot
 from oocw2v.store.tables import Table, empty_table
-from systems import KILLED_STATUS
+from systems import KILLED_STATUS, WINE
 
 OPTIONS = QUICK | {"sample": 0}
 TOTALS = ("tokens", "trained", "examples", "subsampled")
@@ -101,6 +101,7 @@ def totals(path):
     return [last_run(path)[name] for name in TOTALS]
 
 
+@pytest.mark.skipif(WINE, reason="Wine does not tell which process has a socket")
 def test_every_listener_is_on_loopback(client):
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     found = [each for process in family for each in process.net_connections()]

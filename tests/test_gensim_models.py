@@ -450,5 +450,5 @@ def test_a_script_needs_no_gensim_and_leaves_nothing_behind(tmp_path):
     )
     with mock.patch.dict("os.environ", TMPDIR=str(tmp_path)):
         said = subprocess.check_output([sys.executable, "-c", script], stderr=subprocess.STDOUT)
-    assert said == b"3\n"
+    assert said.splitlines() == [b"3"]
     assert not any(tmp_path.iterdir())

@@ -11,6 +11,7 @@ import json
 import random
 import shutil
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -254,7 +255,8 @@ class Life(RuleBasedStateMachine):
         rows = [now.keys.index(key) for key in keys]
         tables = {name: values[rows] for name, values in now.tables.items()}
         self.is_as_expected()
-        shutil.rmtree(self.path)
+        for file in filter(Path.is_file, self.path.rglob("*")):  # a killed run has some open
+            file.unlink()
         self.path, self.now = path, State(keys, counts, tables, twin)
         self.before = self.pending = None
         self.seen["extract"] += 1

@@ -14,8 +14,11 @@ import oocw2v
 from helpers import QUICK, cli, within
 from oocw2v.base.arrays import unit
 from oocw2v.report import keymap
+from systems import WINDOWS
 
 KEYS = ["<script>document.title='x'</script>", "</svg><img/src=x>", "a&amp;b", "猫", "oak"]
+
+NAME = "&lt;b&gt;" if WINDOWS else "<b>"  # of the model's folder
 
 
 class Page(HTMLParser):
@@ -35,14 +38,14 @@ class Page(HTMLParser):
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
-    oocw2v.train(folder / "<b>", [KEYS[1:]] * 99, **QUICK, sample=0).update([KEYS] * 99)
-    cli("report", folder / "<b>", folder / "out.html")
+    oocw2v.train(folder / NAME, [KEYS[1:]] * 99, **QUICK, sample=0).update([KEYS] * 99)
+    cli("report", folder / NAME, folder / "out.html")
     return folder / "out.html"
 
 
 def check(page):
     assert page.tags.count("svg") == 10 and not {"script", "img", "b"} & set(page.tags)
-    assert {*KEYS, "<b>", "Drift in the last update"} <= set(page.texts)
+    assert {*KEYS, NAME, "Drift in the last update"} <= set(page.texts)
 
 
 def test_keys_stay_text(report):

@@ -418,7 +418,8 @@ def test_neighbours(plain, tmp_path, predict):
     model.neighbours(tmp_path / "out.parquet", predict=predict)
     table = pd.read_parquet(tmp_path / "out.parquet")
     assert list(table) == ["key", "neighbour", "score" if predict else "cosine"]
-    assert table.to_csv(sep="\t", header=False, index=False, float_format="%.6f") == out.read_text()
+    layout = {"sep": "\t", "lineterminator": "\n", "float_format": "%.6f"}
+    assert table.to_csv(header=False, index=False, **layout).encode() == out.read_bytes()
     assert model.neighbours(out, 3, predict=predict, exact=True)["exact"]
     assert recall(model, lists_in(out), predict, top=3) == 1
     assert {path.name for path in tmp_path.iterdir()} == {"plain", "out.tsv", "out.parquet"}

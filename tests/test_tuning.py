@@ -45,7 +45,9 @@ def ratings(saved):
     return saved("ratings.tsv", "".join(f"t{a}_0\tt{b}_1\t{int(a == b)}\n" for a, b in pairs))
 
 
-def test_it_reads_once_improves_on_the_defaults_and_prints_the_command(log, tmp_path, cache):
+def test_it_reads_once_improves_on_the_defaults_and_prints_the_command(
+    log, tmp_path, cache, monkeypatch
+):
     with trials(10), mock.patch.object(log_reader, "batches", wraps=log_reader.batches) as reads:
         done = cli("tune", log, *COLUMN_FLAGS, *FIXED_FLAGS, "--window=2", "--json")
     found = json.loads(done.stdout)
@@ -56,7 +58,9 @@ def test_it_reads_once_improves_on_the_defaults_and_prints_the_command(log, tmp_
     assert not any("window" in trial["options"] for trial in found["trials"])
     assert sum(path.stat().st_size for path in cache.rglob("*") if path.is_file()) < 5000
 
-    words = shlex.split(found["command"].replace("MODEL", str(tmp_path / "typed")))
+    # On Windows it is for cmd, where a backslash is only a backslash.
+    words = shlex.split(found["command"].replace("\\", "/").replace("MODEL", "typed"))
+    monkeypatch.chdir(tmp_path)
     cli(*words[1:], "--threads=1")
     oocw2v.train(tmp_path / "called", log, **found["options"], threads=1).close()
     assert bits(tmp_path / "typed") == bits(tmp_path / "called")

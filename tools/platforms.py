@@ -121,8 +121,9 @@ class Windows(Guest):
 
         It reads an unaligned library whole, and LLVM's is 120 MB. ucrtbase does not survive this.
         """
-        for library in [*self.home.rglob("*.dll"), *self.home.rglob("*.pyd")]:
-            if library.stat().st_size > 1 << 20 and library.name != "ucrtbase.dll":
+        large = [each for each in self.home.rglob("*.dll") if each.stat().st_size > 1 << 20]
+        for library in [*large, *self.home.rglob("*.pyd")]:
+            if library.name != "ucrtbase.dll":
                 self.call("objcopy", "--file-alignment=4096", library, aligned := f"{library}.new")
                 Path(aligned).replace(library)  # it may be a link into a cache
 

@@ -81,7 +81,8 @@ class Tuner:
         self._judge = Judge(self._corpus, sets, job.budget)
 
     def tune(self) -> dict[str, Any]:
-        with self._folder() as folder, Store(folder / "lock").writer(create=True):
+        with self._folder() as folder, contextlib.ExitStack() as locked:
+            locked.enter_context(Store(folder / "lock").writer(create=True))
             self._saved, self._bench = folder / "trials.json", Bench(folder, self._job)
             self._study = self._earlier_study()
             try:
@@ -93,6 +94,7 @@ class Tuner:
             except Error:  # the cure is other data or options, which have another folder
                 self._clear()
                 if not self._study.trials:
+                    locked.close()  # Windows deletes no file that is open
                     shutil.rmtree(folder, ignore_errors=True)
                 raise
             self._clear()

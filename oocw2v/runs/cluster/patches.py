@@ -106,6 +106,9 @@ class Writer:
         self._entries += np.array(entry, _ENTRY).tobytes()
         self._file.append(data)
 
+    def close(self) -> None:
+        self._file.close()
+
     def finish(self) -> Patch:
         file, start, index = self._file, len(self._file), bytes(self._entries)
         with writing(file.path), file:  # a network's file system may fail only on closing

@@ -179,10 +179,8 @@ class _Share:
         self._tables, self._agreed = dict[str, _Recording](), dict[str, Floats]()
         for name, record in terms.tables.items():
             table = _Recording(here.store, name, record, whole, here.settings.seed)
-            table.writer, table.hot_rows = (
-                patches.Writer(self._work, table.layout),
-                terms.hot[name].rows,
-            )
+            table.writer = enter(contextlib.closing(patches.Writer(self._work, table.layout)))
+            table.hot_rows = terms.hot[name].rows
             self._tables[name] = table
             self._agreed[name] = table.unchanged(0, table.hot_rows)  # as of the last trade
 
