@@ -95,6 +95,7 @@ class Scanner:
                 if asked.after:
                     _strike_earlier_pages(scores[0], rows, *asked.after)
                 best.offer(np.arange(low, high), rows, scores)
+            del vectors  # as do the generators, so that a shard goes before the next is laid
         return best
 
     def _stretches(self, scope: Scope, start: int, end: int) -> Iterator[_Stretch]:
@@ -110,13 +111,14 @@ class Scanner:
             for low, high in spans(len(shard), ROWS_AT_ONCE):
                 rows, vectors = scope.read(first + low, first + high), shard[low:high]
                 yield rows, vectors, self._terms_of(rows, vectors)
+            del shard, vectors
 
     def _shard(self, number: int) -> Floats:
         """Laying patches over a shard takes longer than searching it, so some are kept."""
         shard = self._patched.get(number)
         if shard is None:
             shard = self._table.mapped(number)
-            # The shard before is still held while the next is laid, and that counts too.
+            # A shard is held twice while it is copied.
             fits = (number + 2) * SHARD_BYTES <= self._spare_bytes
             if fits and isinstance(self._table, PatchedTable):
                 self._patched[number] = shard = shard.copy()  # a mapping would keep a file open
@@ -135,6 +137,7 @@ def _cut(stretches: Iterator[_Stretch], most: int) -> Iterator[_Stretch]:
     for rows, vectors, terms in stretches:
         for start, end in spans(len(rows), most):
             yield rows[start:end], vectors[start:end], terms[start:end]
+        del vectors
 
 
 def _pairs(excluded: Sequence[Sequence[int]]) -> Array:
