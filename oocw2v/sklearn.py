@@ -7,9 +7,9 @@ import numpy as np
 
 from oocw2v.base.arrays import Array, Floats
 from oocw2v.base.extras import require
-from oocw2v.base.temporary import ModelFolder
 from oocw2v.errors import InputError, InputTypeError
 from oocw2v.model import Model, train
+from oocw2v.store.temporary import ModelFolder
 
 __all__ = ["TextVectorizer"]
 

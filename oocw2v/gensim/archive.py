@@ -20,7 +20,6 @@ import numpy as np
 from oocw2v.base import system
 from oocw2v.base.arrays import Array
 from oocw2v.base.disk import writing
-from oocw2v.base.temporary import ModelFolder
 from oocw2v.errors import InputError, NotFoundError
 from oocw2v.formats import guarding
 from oocw2v.formats.output import created
@@ -28,6 +27,7 @@ from oocw2v.gensim import utils
 from oocw2v.store.directory import Store
 from oocw2v.store.records import FILE_NAME, Generation, files_in
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.temporary import ModelFolder
 
 FACTS = "oocw2v-gensim.json"
 VERSION = 1

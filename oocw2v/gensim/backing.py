@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from oocw2v.base.arrays import Ids
-from oocw2v.base.temporary import ModelFolder
 from oocw2v.gensim import archive
 from oocw2v.model import Model
 from oocw2v.options import Resources
@@ -22,6 +21,7 @@ from oocw2v.store.merging import write_table
 from oocw2v.store.patches import with_keys_of
 from oocw2v.store.records import Checkpoint
 from oocw2v.store.snapshot import Snapshot
+from oocw2v.store.temporary import ModelFolder
 from oocw2v.vectors import Vectors
 
 Admits = Callable[[str, int], bool]

@@ -16,7 +16,6 @@ from numpy.typing import DTypeLike
 from oocw2v.base.arrays import Array, spans
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.base.progress import Progress
-from oocw2v.base.temporary import ModelFolder
 from oocw2v.errors import InputError, SettingsError
 from oocw2v.formats import decimals, reading
 from oocw2v.formats.binary import Binary
@@ -32,6 +31,7 @@ from oocw2v.options import checked
 from oocw2v.query.holding import BYTES_PER_KEY
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
+from oocw2v.store.temporary import ModelFolder
 
 
 class VectorFiles(Keyed):

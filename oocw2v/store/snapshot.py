@@ -2,6 +2,7 @@
 
 import functools
 import weakref
+from pathlib import Path
 
 from oocw2v.errors import NotFoundError, StoreError
 from oocw2v.options import Settings
@@ -12,6 +13,14 @@ from oocw2v.store.patches import open_table
 from oocw2v.store.records import EMBED, Generation, identity_of, vital_files
 from oocw2v.store.tables import Table
 from oocw2v.store.vocabulary import Vocabulary
+
+_snapshots = weakref.WeakValueDictionary[int, "Snapshot"]()
+
+
+def close_all_in(folder: Path) -> None:
+    for reference in _snapshots.valuerefs():  # a copy, since other threads may open more
+        if (each := reference()) and each.store.root.is_relative_to(folder):
+            each.close()
 
 
 def problems(store: Store, name: str, *, thorough: bool = False) -> list[str]:
@@ -68,6 +77,7 @@ class Snapshot:
         self.settings = Settings(**self.generation["settings"])
         self.served = served or self.generation["vectors"]  # the table that look-ups use
         self.vectors = self.table(self.served)
+        _snapshots[id(self)] = self
 
     def facing(self, table: str) -> "Snapshot":
         """The same generation, held open again, with this table's `vectors` and `vocabulary`."""

@@ -6,6 +6,7 @@ import weakref
 from pathlib import Path
 
 from oocw2v.base import system
+from oocw2v.store import snapshot
 
 
 class ModelFolder:
@@ -18,5 +19,9 @@ class ModelFolder:
 
 
 def _remove(root: Path, maker: int) -> None:
-    if os.getpid() == maker:  # a forked child must leave its parent's model alone
+    if os.getpid() != maker:  # a forked child must leave its parent's model alone
+        return
+    system.remove_temporary(root)
+    if root.exists():  # Windows minds the files that are still open at exit
+        snapshot.close_all_in(root)
         system.remove_temporary(root)

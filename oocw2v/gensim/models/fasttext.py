@@ -13,7 +13,6 @@ import numpy as np
 from oocw2v.base.arrays import Ids
 from oocw2v.base.budget import LEAST_TO_TRAIN, Budget
 from oocw2v.base.progress import Progress
-from oocw2v.base.temporary import ModelFolder
 from oocw2v.errors import ClassifierError, InputError, NotReadyError, UnsupportedError
 from oocw2v.formats import exporting, guarding, reading
 from oocw2v.formats.fasttext.reading import FastTextFile
@@ -27,6 +26,7 @@ from oocw2v.gensim.notices import warn_deprecated
 from oocw2v.gensim.subwords import FastTextKeyedVectors, ft_ngram_hashes
 from oocw2v.store.directory import Store
 from oocw2v.store.journal import Control
+from oocw2v.store.temporary import ModelFolder
 
 __all__ = [
     "FAST_VERSION",

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from oocw2v.base.temporary import ModelFolder
 from oocw2v.errors import UnsupportedError
+from oocw2v.store.temporary import ModelFolder
 
 # The index terms of the nine titles with which Deerwester and others introduced LSA.
 common_texts = [
