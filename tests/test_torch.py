@@ -16,6 +16,7 @@ import torch
 import oocw2v
 from helpers import QUICK, cli, topical_sentences, vectors_of
 from oocw2v.torch import Embedding
+from systems import WINE
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse invariant")
 
@@ -315,6 +316,7 @@ torch.distributed.destroy_process_group()
 """
 
 
+@pytest.mark.skipif(WINE, reason="under Wine, PyTorch's own ranks hang at their first barrier")
 def test_distributed_ranks_share_a_frozen_table_and_are_refused_a_trained_one(path, tmp_path):
     interfaces = psutil.net_if_addrs().items()
     loopback = next(name for name, own in interfaces if "127.0.0.1" in [a.address for a in own])

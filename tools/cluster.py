@@ -49,6 +49,7 @@ QUIET = {
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.worker.memory.monitor-interval": "1s",
+    "distributed.deploy.lost-worker-timeout": "10m",  # a killed one may be slow to start again
 }
 
 

@@ -254,7 +254,7 @@ if __name__ == "__main__":
     parser.add_argument("system", choices=["windows", "arm"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("checks", nargs="*", help=f"{', '.join(CHECKS)}, or test_NAME.py[::TEST]")
-    parser.add_argument("--workers", type=int, default=0, help="for several test files at once")
+    parser.add_argument("--workers", type=int, default=0, help="for several test files under Wine")
     args = parser.parse_intermixed_args()
     chosen = {"windows": Windows, "arm": Arm}[args.system](args.folder.resolve())
     chosen.env["PYTEST_ADDOPTS"] = f"-n {args.workers}"
