@@ -39,6 +39,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_configure():
+    os.environ.pop("PYTHONUNBUFFERED", None)  # a child's output must be buffered, as a user's is
     gc.set_threshold(100_000)  # as the command line does; compiling takes a third less time
 
 

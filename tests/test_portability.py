@@ -175,6 +175,18 @@ def test_a_reader_that_has_seen_enough_gets_no_message(tmp_path):
         assert child.stdout.readline() == b"9000 8\n"
         child.stdout.close()
         assert child.stderr.read() == b""
+    assert child.returncode == 1
+
+
+@pytest.mark.parametrize(("words", "status"), [(["info"], 0), (["export", "-"], 1)])
+def test_a_pipe_with_no_reader_fails_only_a_command_that_it_cuts_short(tmp_path, words, status):
+    oocw2v.train(tmp_path / "m", [map(str, range(9000))], **QUICK).close()
+    command = [sys.executable, "-m", "oocw2v", words[0], tmp_path / "m", *words[1:]]
+    out, into = os.pipe()
+    os.close(out)
+    done = subprocess.run(command, stdout=into, stderr=subprocess.PIPE)
+    os.close(into)
+    assert (done.returncode, done.stderr) == (status, b"")
 
 
 def test_a_disk_that_fails_is_not_taken_for_a_closed_pipe(topical_path, tmp_path):

@@ -86,16 +86,22 @@ def main() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what is freed
     system.share_one_heap()
     gc.set_threshold(100_000)  # imports make many objects and little garbage
+    output = sys.stdout  # typer may wrap it, to hide a closed pipe that Python would then report
+    status: str | int | None = 1
     try:
         try:
             app(prog_name="oocw2v", windows_expand_args=False)  # a key may hold a * or a $
+        except SystemExit as ending:
+            status = ending.code
+            raise
         finally:
             gc.freeze()  # or Python would walk all of numba's objects, several times, to exit
-            sys.stdout.flush()
+            output.flush()
     except (Error, OSError) as error:
         if not system.is_closed_pipe(error):  # there, `| head` has seen enough
             print(f"error: {error}", file=sys.stderr)
-        os.dup2(system.open_to_write(os.devnull), sys.stdout.fileno())
-        sys.exit(2 if isinstance(error, OptionError) else 1)
+            status = 2 if isinstance(error, OptionError) else 1
+        os.dup2(system.open_to_write(os.devnull), output.fileno())
+        sys.exit(status)
     except MemoryError:
         sys.exit("error: the machine ran out of memory; run it again with a lower --memory")
