@@ -54,6 +54,7 @@ class Guest(System):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.env.pop("PYTHONPATH", None)
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling at each start costs memory
         self.folder, self.home, self.source = folder, folder / "python", folder / "source"
 
     def prepare(self) -> None:
