@@ -40,7 +40,7 @@ def updated(tmp_path, topical_path):
     return model.update(topical_sentences(300, [5, 6]), threads=1), tmp_path / "m"
 
 
-TYPED = [f"oocw2v/{name}.py" for name in ("__init__", "model", "options", "vectors")]
+TYPED = [f"oocw2v/{name}.py" for name in ("__init__", "keywords", "model", "options", "vectors")]
 
 
 def test_mypy_rejects_a_wrong_option(tmp_path):
