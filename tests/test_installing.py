@@ -8,9 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import cli, flags, measured
-from measure import OOCW2V
-from systems import WINE
+from helpers import cli, flags, within
 
 ROOT = Path(__file__).parent.parent
 PLUGIN = """
@@ -62,9 +60,5 @@ def test_a_wheel_trains_where_no_cache_can_be_written(tmp_path, topical_text):
     env |= dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(wheel / "nowhere"))
     where = [sys.executable, "-c", "import oocw2v; print(oocw2v.__file__)"]
     assert str(site) in subprocess.check_output(where, env=env, cwd=tmp_path, text=True)
-    command = [*OOCW2V, "train", "m", topical_text, *flags(), "--memory=256M"]
-    peak = measured(*command, env=env, cwd=tmp_path).peak_mib  # compiling it all
+    within(256, "train", "m", topical_text, *flags(), env=env, cwd=tmp_path)  # compiling it all
     assert not list(tmp_path.rglob("*.nbi"))
-    if WINE:
-        pytest.skip(f"Wine cannot release the compiler's code, and peaked at {peak:.0f} of 256 MiB")
-    assert peak <= 256

@@ -23,8 +23,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON = "3.11"
 SMALL = ["--dim=8", "--window=2", "--min-count=1", "--epochs=2", "--threads=1"]
-# Windows' clock ticks 64 times a second, and Dask waits to read it twice alike. Wine's is finer.
-COARSE_CLOCK = "import time\ntime.time = lambda: time.time_ns() // 15_625_000 / 64\n"
 
 
 class System:
@@ -112,7 +110,7 @@ class Windows(Guest):
         definition.write_text("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n")
         library = self.home / "bcryptprimitives.dll"
         self.call("ld", "-m", "i386pep", "--shared", "--entry=0", "-o", library, definition)
-        (self.home / "Lib/site-packages/sitecustomize.py").write_text(COARSE_CLOCK)
+        shutil.copy(ROOT / "tools/wine_startup.py", self.home / "Lib/sitecustomize.py")
         self.call(self.WINE, "winecfg", "-v", "win10")
         offline = ["--no-index", "--no-deps", "--no-build-isolation"]
         self.call(*self.python, "-m", "pip", "install", *offline, "-e", ".", cwd=self.source)
